@@ -1,0 +1,89 @@
+// Caller-made primitives, for what the typed ops do not cover. They have the
+// same sessions, limits and counters. This header includes oneDNN's.
+//
+// Everything here is thread-safe.
+
+#ifndef PRIMCACHE_CUSTOM_H_
+#define PRIMCACHE_CUSTOM_H_
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "oneapi/dnnl/dnnl.hpp"
+#include "primcache/context.h"
+#include "primcache/signature.h"
+
+namespace primcache {
+namespace runtime {
+class CustomBinding;
+}  // namespace runtime
+
+// One argument of an execution. `id` is a DNNL_ARG_* value.
+struct Argument {
+  // A buffer laid out as the primitive asks. Its size is checked.
+  Argument(int arg, const void* buffer, size_t size)
+      : id(arg), data(buffer), bytes(size) {}
+  // A memory object, as scales, zero points and run-time dims need. Its
+  // descriptor is checked.
+  Argument(int arg, const dnnl::memory& object)
+      : id(arg), memory(object.get(/*allow_empty=*/true)) {}
+
+  int id;
+  const void* data = nullptr;
+  size_t bytes = 0;
+  dnnl_memory_t memory = nullptr;
+};
+
+// Keeps a compiled primitive alive, even past its eviction or its context.
+class Primitive {
+ public:
+  // Supplies the scratchpad itself. Any thread may call this; it is cheapest on
+  // the one that got the handle.
+  absl::Status Execute(Context& context,
+                       absl::Span<const Argument> arguments) const;
+
+  // What the primitive expects of an argument; empty if oneDNN does not say.
+  dnnl::memory::desc ArgumentDesc(int id) const;
+
+ private:
+  friend class runtime::CustomBinding;
+  explicit Primitive(std::shared_ptr<runtime::CustomBinding> binding)
+      : binding_(std::move(binding)) {}
+
+  std::shared_ptr<runtime::CustomBinding> binding_;
+};
+
+// Builds a descriptor on `engine` with `attributes`, which it may add to. They
+// ask for a user scratchpad, without which threads corrupt each other's
+// results. An exception comes back as a status.
+using PrimitiveFactory =
+    absl::FunctionRef<absl::StatusOr<dnnl::primitive_desc_base>(
+        const dnnl::engine& engine, dnnl::primitive_attr& attributes)>;
+
+// The primitive that `key` names in the current session, made by `factory` if
+// there is none. The key must cover all that the factory reads; the engine,
+// the thread count and the math mode are added to it. Since a key may mean
+// something else elsewhere, sessions do not share these primitives.
+absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
+                                       PrimitiveFactory factory);
+
+// The oneDNN descriptor of a typed op, for use without the cache.
+struct NativeOp {
+  dnnl::primitive_desc_base descriptor;
+  // The DNNL_ARG_* value of each operand, in their order.
+  std::vector<int> argument_ids;
+};
+
+// Fails where the op is more than one primitive over the caller's buffers.
+// The descriptor asks for a user scratchpad.
+absl::StatusOr<NativeOp> ToNative(const Signature& signature,
+                                  const dnnl::engine& engine);
+
+}  // namespace primcache
+
+#endif  // PRIMCACHE_CUSTOM_H_

@@ -1,0 +1,12 @@
+// All that a kernel needs for the typed ops.
+
+#ifndef PRIMCACHE_PRIMCACHE_H_
+#define PRIMCACHE_PRIMCACHE_H_
+
+#include "primcache/context.h"
+#include "primcache/ops.h"
+#include "primcache/session.h"
+#include "primcache/stats.h"
+#include "primcache/tensor.h"
+
+#endif  // PRIMCACHE_PRIMCACHE_H_

@@ -1,0 +1,152 @@
+// A signature describes an op completely, as plain data. The cache key and the
+// primitive are made from it and from nothing else.
+//
+// Kernels seldom need this header: the calls in ops.h make their own
+// signatures. It serves programs that handle ops as data.
+//
+// These are plain values, and the functions are thread-safe.
+
+#ifndef PRIMCACHE_SIGNATURE_H_
+#define PRIMCACHE_SIGNATURE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "primcache/tensor.h"
+
+namespace primcache {
+
+enum class OpKind : uint8_t {
+  kCustom,  // A caller-made primitive. It has a key but no signature.
+  kMatmul,
+  kInnerProduct,
+  kConvolution,
+  kEltwise,
+  kSoftmax,
+  kReorder,
+};
+
+// The part that a tensor plays in an op.
+enum class Arg : uint8_t {
+  kSrc,
+  kWeights,
+  kBias,
+  kDst,
+  kPostOp,  // One for each binary post-op, in their order.
+};
+
+// docs/ops.md gives each formula, and what alpha and beta mean.
+enum class Algorithm : uint8_t {
+  kNone,
+  // Eltwise ops and post-ops.
+  kAbs,
+  kClip,
+  kElu,
+  kExp,
+  kGeluErf,
+  kGeluTanh,
+  kHardSigmoid,
+  kHardSwish,
+  kLinear,
+  kLog,
+  kLogistic,
+  kMish,
+  kPow,
+  kRelu,
+  kRound,
+  kSoftRelu,
+  kSqrt,
+  kSquare,
+  kSwish,
+  kTanh,
+  // Binary ops and post-ops.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMax,
+  kMin,
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+  // The post-op that adds alpha times what dst held before.
+  kAccumulate,
+  kSoftmax,
+  kLogSoftmax,
+};
+
+// The narrower types that oneDNN may compute an f32 op in.
+enum class MathMode : uint8_t {
+  kDefault,  // oneDNN's process-wide setting at the time of the call.
+  kStrict,
+  kBf16,
+  kF16,
+  kTf32,
+  kAny,
+};
+
+struct Operand {
+  Arg arg = Arg::kSrc;
+  TensorDesc desc = {};
+
+  friend bool operator==(const Operand&, const Operand&) = default;
+};
+
+struct PostOpDesc {
+  Algorithm algorithm = Algorithm::kNone;
+  float alpha = 0;
+  float beta = 0;
+};
+
+// An op reads the fields that its call in ops.h has; the rest must keep their
+// defaults.
+struct Signature {
+  OpKind kind = OpKind::kCustom;
+  std::vector<Operand> operands = {};
+  Algorithm algorithm = Algorithm::kNone;
+  float alpha = 0;
+  float beta = 0;
+  int64_t axis = 0;
+  int64_t groups = 1;
+  Dims strides = {};
+  Dims dilations = {};
+  Dims pad_begin = {};
+  Dims pad_end = {};
+  MathMode math = MathMode::kDefault;
+  std::vector<PostOpDesc> post_ops = {};
+
+  // The first tensor that plays `arg`, or null.
+  const TensorDesc* Find(Arg arg) const;
+  TensorDesc* Find(Arg arg);
+};
+
+// Field by field, with floats compared by their bits.
+bool operator==(const Signature& a, const Signature& b);
+
+// Whether ops write the tensor that plays `arg`.
+bool IsOutput(Arg arg);
+
+// The lossless one-line form, such as
+//   matmul src=f32:16x384 weights=f32:384x64:ba dst=f32:16x64
+// docs/formats.md has the grammar.
+std::string ToString(const Signature& signature);
+std::string ToString(const TensorDesc& desc);
+absl::StatusOr<Signature> ParseSignature(std::string_view text);
+
+// The names that the text form uses, for any enum in this header and for
+// DataType. Where oneDNN has a name for the thing, it is the same.
+template <typename Enum>
+std::string_view Name(Enum value);
+template <typename Enum>
+std::optional<Enum> FromName(std::string_view name);
+
+}  // namespace primcache
+
+#endif  // PRIMCACHE_SIGNATURE_H_

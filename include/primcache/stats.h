@@ -1,0 +1,73 @@
+// What Context::GetStats() reports. These are plain values.
+
+#ifndef PRIMCACHE_STATS_H_
+#define PRIMCACHE_STATS_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <map>
+
+#include "primcache/session.h"
+#include "primcache/signature.h"
+
+namespace primcache {
+
+// As a capacity or a budget: no limit.
+inline constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
+
+// Counts since the context was made. A call that is refused counts nowhere.
+struct Counters {
+  uint64_t hits = 0;       // Calls that found an entry, or waited for one.
+  uint64_t misses = 0;     // Calls that made an entry, or ran without one.
+  uint64_t compiles = 0;   // Misses that had to compile a primitive.
+  uint64_t evictions = 0;  // Primitives that a limit pushed out.
+  std::chrono::nanoseconds compile_time{0};
+
+  friend bool operator==(const Counters&, const Counters&) = default;
+};
+
+struct SessionStats {
+  // Here an eviction is a primitive that this session lost to a limit.
+  Counters counters;
+  size_t entries = 0;
+  // Input shapes in the clearing session, threads in the default one.
+  size_t groups = 0;
+  // A primitive that sessions share counts in full for each of them.
+  size_t bytes = 0;
+  size_t budget_bytes = kUnlimited;
+};
+
+struct MemoryStats {
+  size_t primitives = 0;    // Estimated; docs/memory.md says how.
+  size_t scratchpads = 0;   // Exact.
+  size_t front_tables = 0;  // Each thread's slots and their memory objects.
+  size_t sessions = 0;      // Entries, input shapes and counters.
+  // Out of the cache, so outside the budget, but kept alive by a handle or by
+  // work in flight.
+  size_t pinned = 0;
+
+  // What the budget limits.
+  size_t total() const {
+    return primitives + scratchpads + front_tables + sessions;
+  }
+};
+
+struct Stats {
+  Counters total;
+  std::map<OpKind, Counters> by_kind;
+  // A dropped session leaves this list, and so does the oldest once more than
+  // 256 have no entries. Their counts stay in `total` and `by_kind`.
+  std::map<SessionId, SessionStats> by_session;
+
+  size_t primitives = 0;
+  size_t entries = 0;
+  size_t capacity = 0;
+  size_t budget_bytes = 0;
+  MemoryStats bytes;
+};
+
+}  // namespace primcache
+
+#endif  // PRIMCACHE_STATS_H_

@@ -1,0 +1,211 @@
+// Tensors: a description (type, dims, layout) and a view of the caller's
+// buffer. Nothing here owns or copies data.
+//
+// These are plain values: any number of threads may read one. Constructors do
+// not fail; an op checks what it is given and names what is wrong.
+
+#ifndef PRIMCACHE_TENSOR_H_
+#define PRIMCACHE_TENSOR_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "absl/status/statusor.h"
+
+namespace primcache {
+
+enum class DataType : uint8_t {
+  kNone,  // Marks an optional tensor that was left out.
+  kF32,
+  kF16,
+  kBf16,
+  kS32,
+  kS8,
+  kU8,
+  kS4,  // Two to a byte, the first in the low half.
+  kU4,
+};
+
+constexpr int BitWidth(DataType type) {
+  constexpr int kBits[] = {0, 32, 16, 16, 32, 8, 8, 4, 4};
+  const auto index = static_cast<size_t>(type);
+  return index < std::size(kBits) ? kBits[index] : 0;
+}
+
+inline constexpr int kMaxRank = 8;
+
+// A short list of sizes. A list longer than kMaxRank keeps one extra value, so
+// that ops see it and refuse it.
+class Dims {
+ public:
+  constexpr Dims() = default;
+  constexpr Dims(std::initializer_list<int64_t> values) {
+    for (int64_t value : values) push_back(value);
+  }
+  // From any container of integers.
+  template <typename Range>
+    requires requires(const Range& range) { int64_t{*std::begin(range)}; }
+  constexpr Dims(const Range& values) {
+    for (int64_t value : values) push_back(value);
+  }
+
+  constexpr void push_back(int64_t value) {
+    if (size_ <= kMaxRank) values_[size_++] = value;
+  }
+  constexpr int size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr int64_t operator[](int i) const { return values_[i]; }
+  constexpr int64_t& operator[](int i) { return values_[i]; }
+  constexpr const int64_t* begin() const { return values_; }
+  constexpr const int64_t* end() const { return values_ + size_; }
+
+  friend constexpr bool operator==(const Dims& a, const Dims& b) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+  }
+
+ private:
+  int size_ = 0;
+  int64_t values_[kMaxRank + 1] = {};
+};
+
+// Where each element of a tensor lies in its buffer. Dims keep their logical
+// order (N, C, H, W for an image) whatever the layout.
+class Layout {
+ public:
+  enum class Kind : uint8_t {
+    kPlain,
+    kTransposed,
+    kChannelsLast,
+    kStrided,
+    kTag,
+    kAny,
+  };
+
+  // Dense and row-major.
+  constexpr Layout() = default;
+  // Dense, with the last two dims swapped in memory.
+  static constexpr Layout Transposed() { return {Kind::kTransposed, {}}; }
+  // Dense, with dim 1 innermost: NHWC for an image.
+  static constexpr Layout ChannelsLast() { return {Kind::kChannelsLast, {}}; }
+  // One stride for each dim, in elements. An input's stride may be 0.
+  static constexpr Layout Strided(const Dims& strides) {
+    return {Kind::kStrided, strides};
+  }
+  // A oneDNN format tag, such as "acdb" or the blocked "aBcd8b". Where a block
+  // does not divide its dim, an input's padding must hold zeros.
+  static constexpr Layout Tag(std::string_view tag) {
+    Layout layout(Kind::kTag, {});
+    const size_t length = std::min<size_t>(tag.size(), size_t{8} * kMaxRank);
+    for (size_t i = 0; i < length; ++i) {
+      if (i % 8 == 0) layout.values_.push_back(0);
+      layout.values_[static_cast<int>(i / 8)] |= static_cast<int64_t>(
+          uint64_t{static_cast<uint8_t>(tag[i])} << (i % 8 * 8));
+    }
+    return layout;
+  }
+  // Asks Describe() for the fastest layout. A buffer cannot have it.
+  static constexpr Layout Any() { return {Kind::kAny, {}}; }
+
+  constexpr Kind kind() const { return kind_; }
+  // Meaningful for kStrided only.
+  constexpr const Dims& strides() const { return values_; }
+  // Empty unless kind() is kTag.
+  std::string tag() const;
+
+  friend constexpr bool operator==(const Layout&, const Layout&) = default;
+
+ private:
+  friend struct LayoutWords;
+  constexpr Layout(Kind kind, const Dims& values)
+      : kind_(kind), values_(values) {}
+
+  Kind kind_ = Kind::kPlain;
+  Dims values_;  // Strides, or a tag's characters eight to a value.
+};
+
+struct TensorDesc {
+  DataType type = DataType::kNone;
+  Dims dims = {};
+  Layout layout = {};
+
+  friend bool operator==(const TensorDesc&, const TensorDesc&) = default;
+};
+
+// The bytes that a buffer for `desc` needs, or what is wrong with `desc`.
+absl::StatusOr<size_t> ByteSize(const TensorDesc& desc);
+
+// The DataType of a C++ element type. Specialise it for your half floats.
+template <typename T>
+inline constexpr DataType kDataTypeOf = DataType::kNone;
+template <>
+inline constexpr DataType kDataTypeOf<float> = DataType::kF32;
+template <>
+inline constexpr DataType kDataTypeOf<int32_t> = DataType::kS32;
+template <>
+inline constexpr DataType kDataTypeOf<int8_t> = DataType::kS8;
+template <>
+inline constexpr DataType kDataTypeOf<uint8_t> = DataType::kU8;
+
+// A vector, array or span of elements that have a DataType.
+template <typename Range>
+concept Elements =
+    kDataTypeOf<
+        std::remove_cvref_t<decltype(*std::data(std::declval<Range&>()))>> !=
+    DataType::kNone;
+
+// A tensor that an op reads.
+class ConstTensor {
+ public:
+  // No tensor: an optional argument left out.
+  constexpr ConstTensor() = default;
+  constexpr ConstTensor(const void* data, size_t bytes, const TensorDesc& desc)
+      : data_(data), bytes_(bytes), desc_(desc) {}
+  template <Elements Range>
+  constexpr ConstTensor(const Range& values, const Dims& dims,
+                        const Layout& layout = {})
+      : data_(std::data(values)),
+        bytes_(std::size(values) * sizeof(*std::data(values))),
+        desc_{kDataTypeOf<std::remove_cvref_t<decltype(*std::data(values))>>,
+              dims, layout} {}
+
+  constexpr bool present() const {
+    return desc_.type != DataType::kNone || data_ != nullptr;
+  }
+  constexpr const void* data() const { return data_; }
+  constexpr size_t bytes() const { return bytes_; }
+  constexpr const TensorDesc& desc() const { return desc_; }
+
+ private:
+  const void* data_ = nullptr;
+  size_t bytes_ = 0;
+  TensorDesc desc_;
+};
+
+// A tensor that an op may write.
+class Tensor : public ConstTensor {
+ public:
+  constexpr Tensor() = default;
+  constexpr Tensor(void* data, size_t bytes, const TensorDesc& desc)
+      : ConstTensor(data, bytes, desc) {}
+  template <Elements Range>
+    requires std::is_convertible_v<decltype(std::data(std::declval<Range&>())),
+                                   void*>
+  constexpr Tensor(Range&& values, const Dims& dims, const Layout& layout = {})
+      : ConstTensor(values, dims, layout) {}
+
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
+  constexpr void* data() const {
+    return const_cast<void*>(ConstTensor::data());
+  }
+};
+
+}  // namespace primcache
+
+#endif  // PRIMCACHE_TENSOR_H_

@@ -1,0 +1,56 @@
+// What an op family builds its oneDNN descriptor with. The builder hands out
+// each operand's memory descriptor and remembers the argument it was bound to.
+
+#ifndef PRIMCACHE_OPS_BUILDER_H_
+#define PRIMCACHE_OPS_BUILDER_H_
+
+#include <optional>
+#include <vector>
+
+#include "oneapi/dnnl/dnnl.hpp"
+#include "ops/native.h"
+#include "primcache/signature.h"
+
+namespace primcache::ops {
+
+class Builder {
+ public:
+  static constexpr int kZeros = -1;
+
+  struct Bound {
+    int argument_id = 0;
+    int operand = kZeros;  // An index into the signature's operands.
+  };
+
+  // `math` stands in for MathMode::kDefault.
+  Builder(const Signature& signature, const dnnl::engine& engine, MathMode math)
+      : signature_(signature), engine_(engine), math_(math) {}
+
+  const dnnl::engine& engine() const { return engine_; }
+
+  // The `nth` operand that plays `arg`; an empty descriptor if there is none.
+  dnnl::memory::desc Bind(Arg arg, int argument_id, int nth = 0);
+
+  // A plain tensor of zeros in place of the operand that plays `arg`. oneDNN
+  // leaves dst unwritten when it sums over nothing, so a family sums over one
+  // zero instead. Call before Attributes().
+  dnnl::memory::desc BindZeros(Arg arg, int argument_id, const Dims& dims);
+
+  // The user scratchpad, the math mode and the post-ops. Call once.
+  dnnl::primitive_attr Attributes();
+
+  const std::vector<Bound>& bound() const { return bound_; }
+
+ private:
+  const Signature& signature_;
+  const dnnl::engine& engine_;
+  const MathMode math_;
+  std::vector<Bound> bound_;
+};
+
+// A user scratchpad and `math`, and nothing else.
+dnnl::primitive_attr BaseAttributes(MathMode math);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_BUILDER_H_

@@ -1,0 +1,184 @@
+#include "ops/check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+// oneDNN's limit.
+constexpr size_t kMaxPostOps = 32;
+
+absl::Status CheckOperands(Signature& signature, const Family& family) {
+  for (int index = 0; Name(static_cast<Arg>(index)) != "invalid"; ++index) {
+    const auto arg = static_cast<Arg>(index);
+    const auto count =
+        std::ranges::count(signature.operands, arg, &Operand::arg);
+    if (count == 0 && family.required.contains(arg)) {
+      return Invalid(Name(arg), " is missing");
+    }
+    if (count > 1 && arg != Arg::kPostOp) {
+      return Invalid(Name(arg), " is given ", count, " times");
+    }
+  }
+  for (Operand& operand : signature.operands) {
+    if (!family.required.contains(operand.arg) &&
+        !family.optional.contains(operand.arg) && operand.arg != Arg::kPostOp) {
+      return Invalid("it takes no ", Name(operand.arg));
+    }
+    RETURN_IF_ERROR(About(Name(operand.arg), Normalize(operand.desc)));
+    if (IsOutput(operand.arg) && OverlapsItself(operand.desc)) {
+      return Invalid(Name(operand.arg), ": under the strides ",
+                     DimsText(operand.desc.layout.strides()),
+                     " its elements overlap");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFields(const Signature& signature, const Family& family) {
+  absl::Status status;
+  ForEachField([&](Field field, std::string_view name, auto member) {
+    if (!family.fields.contains(field) && !IsDefault(signature, member)) {
+      status.Update(Invalid("it takes no ", name));
+    }
+  });
+  if (signature.math > MathMode::kAny) return Invalid("no such math mode");
+  return status;
+}
+
+absl::Status CheckPostOps(Signature& signature, const Family& family) {
+  if (signature.post_ops.size() > (family.post_ops ? kMaxPostOps : 0)) {
+    return Invalid("it has ", signature.post_ops.size(),
+                   " post-ops but takes at most ",
+                   family.post_ops ? kMaxPostOps : 0);
+  }
+  int binaries = 0;
+  for (const PostOpDesc& post_op : signature.post_ops) {
+    if (IsBinary(post_op.algorithm)) {
+      ++binaries;
+    } else if (post_op.algorithm != Algorithm::kAccumulate) {
+      RETURN_IF_ERROR(About("post-op", CheckEltwiseFunction(post_op)));
+    }
+  }
+  int operands = 0;
+  for (Operand& operand : signature.operands) {
+    if (operand.arg != Arg::kPostOp) continue;
+    ++operands;
+    RETURN_IF_ERROR(Broadcast(operand.desc, "a post-op's operand",
+                              signature.Find(Arg::kDst)->dims));
+  }
+  if (operands != binaries) {
+    return Invalid("it has ", binaries, " binary post-ops but ", operands,
+                   " operands for them");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Canonical> Canonicalize(Signature signature) {
+  const Family* family = FamilyOf(signature.kind);
+  if (family == nullptr) return Invalid("this is not a typed op");
+  RETURN_IF_ERROR(CheckOperands(signature, *family));
+  RETURN_IF_ERROR(CheckFields(signature, *family));
+  RETURN_IF_ERROR(family->check(signature));
+  RETURN_IF_ERROR(CheckPostOps(signature, *family));
+
+  std::vector<int> positions(signature.operands.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, {},
+                           [&](int i) { return signature.operands[i].arg; });
+  std::vector<Operand> sorted;
+  sorted.reserve(positions.size());
+  for (int position : positions) sorted.push_back(signature.operands[position]);
+  signature.operands = std::move(sorted);
+  return Canonical{std::move(signature), std::move(positions)};
+}
+
+bool IsEltwise(Algorithm algorithm) {
+  return algorithm >= Algorithm::kAbs && algorithm <= Algorithm::kTanh;
+}
+
+bool IsBinary(Algorithm algorithm) {
+  return algorithm >= Algorithm::kAdd && algorithm <= Algorithm::kGreaterEqual;
+}
+
+bool Accumulates(const Signature& signature) {
+  return std::ranges::count(signature.post_ops, Algorithm::kAccumulate,
+                            &PostOpDesc::algorithm) > 0;
+}
+
+std::string Shape(const Signature& signature, Arg arg) {
+  return absl::StrCat(Name(arg), arg == Arg::kWeights ? " are " : " is ",
+                      DimsText(signature.Find(arg)->dims));
+}
+
+absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims) {
+  const TensorDesc* desc = signature.Find(arg);
+  if (desc == nullptr || desc->dims == dims) return absl::OkStatus();
+  return Invalid(Shape(signature, arg), " but must be ", DimsText(dims));
+}
+
+absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
+                        int most) {
+  const int rank = signature.Find(arg)->dims.size();
+  if (rank >= least && rank <= most) return absl::OkStatus();
+  return Invalid(Shape(signature, arg), " but must have ", least,
+                 least == most ? "" : absl::StrCat(" to ", most), " dims");
+}
+
+absl::Status ExpectAlgorithm(const Signature& signature, Algorithm first,
+                             Algorithm last) {
+  if (signature.algorithm >= first && signature.algorithm <= last) {
+    return absl::OkStatus();
+  }
+  return Invalid("the algorithm is ", Name(signature.algorithm),
+                 " but must be one from ", Name(first), " to ", Name(last));
+}
+
+absl::Status CheckEltwiseFunction(const PostOpDesc& function) {
+  if (!IsEltwise(function.algorithm)) {
+    return Invalid(Name(function.algorithm), " is not an eltwise algorithm");
+  }
+  if (std::isnan(function.alpha) || std::isnan(function.beta)) {
+    return Invalid(Name(function.algorithm), " has a NaN for alpha or beta");
+  }
+  if (function.algorithm == Algorithm::kClip &&
+      function.alpha > function.beta) {
+    return Invalid("eltwise_clip has alpha ", function.alpha, " above beta ",
+                   function.beta);
+  }
+  if (function.algorithm == Algorithm::kSoftRelu && function.alpha == 0) {
+    return Invalid("eltwise_soft_relu divides by alpha, which is 0");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Broadcast(TensorDesc& desc, std::string_view name,
+                       const Dims& target) {
+  const Dims given = desc.dims;
+  ExpandRank(desc, target.size());
+  bool fits = desc.dims.size() == target.size();
+  for (int i = 0; fits && i < target.size(); ++i) {
+    fits = desc.dims[i] == target[i] || desc.dims[i] == 1;
+  }
+  if (fits) return absl::OkStatus();
+  return Invalid(name, " is ", DimsText(given),
+                 ", which does not broadcast to ", DimsText(target));
+}
+
+absl::Status ResolveAxis(Signature& signature, int rank) {
+  if (signature.axis < -rank || signature.axis >= rank) {
+    return Invalid("the axis is ", signature.axis, " but there are ", rank,
+                   " dims");
+  }
+  if (signature.axis < 0) signature.axis += rank;
+  return absl::OkStatus();
+}
+
+}  // namespace primcache::ops

@@ -1,0 +1,51 @@
+// Checks a signature before oneDNN sees it, and the pieces that families build
+// their own checks from.
+
+#ifndef PRIMCACHE_OPS_CHECK_H_
+#define PRIMCACHE_OPS_CHECK_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "primcache/signature.h"
+#include "signature/errors.h"
+#include "signature/layout.h"
+
+namespace primcache::ops {
+
+// A signature in the one form that every spelling of the same op shares.
+struct Canonical {
+  Signature signature;
+  // Where each of its operands stood in the caller's list.
+  std::vector<int> positions;
+};
+
+// Errors name the cause but not the op.
+absl::StatusOr<Canonical> Canonicalize(Signature signature);
+
+bool IsEltwise(Algorithm algorithm);
+bool IsBinary(Algorithm algorithm);
+// Whether the op reads dst as well as writing it.
+bool Accumulates(const Signature& signature);
+
+// "src is 16x384".
+std::string Shape(const Signature& signature, Arg arg);
+// Passes if there is no such operand.
+absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims);
+absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
+                        int most);
+absl::Status ExpectAlgorithm(const Signature& signature, Algorithm first,
+                             Algorithm last);
+absl::Status CheckEltwiseFunction(const PostOpDesc& function);
+// Gives `desc` the rank of `target`, whose dims it must have or else 1.
+absl::Status Broadcast(TensorDesc& desc, std::string_view name,
+                       const Dims& target);
+// Makes the axis non-negative.
+absl::Status ResolveAxis(Signature& signature, int rank);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_CHECK_H_

@@ -1,0 +1,95 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+#include "ops/window.h"
+
+namespace primcache::ops {
+namespace {
+
+// Leaves the weights as oneDNN takes them, with a dim for the groups if there
+// are several, and returns the number of output channels.
+absl::StatusOr<int64_t> CheckChannels(Signature& op) {
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  TensorDesc& weights = *op.Find(Arg::kWeights);
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kWeights, src.size(), src.size() + 1));
+  const bool split = weights.dims.size() > src.size();
+  const int64_t outputs = weights.dims[0] * (split ? weights.dims[1] : 1);
+  if (op.groups < 1 || op.groups > kMaxDim || outputs % op.groups != 0 ||
+      (split && weights.dims[0] != op.groups)) {
+    return Invalid(Shape(op, Arg::kWeights), ", which is not ", op.groups,
+                   " groups");
+  }
+  if (weights.dims[split ? 2 : 1] * op.groups != src[1]) {
+    return Invalid(Shape(op, Arg::kSrc), " but ", Shape(op, Arg::kWeights),
+                   " with groups = ", op.groups,
+                   "; the input channels must match");
+  }
+  if (!split && op.groups > 1) {
+    if (IsBlocked(weights)) {
+      return Invalid("blocked weights in groups need the groups as dim 0");
+    }
+    SplitFirstDim(weights, op.groups);
+  }
+  return outputs;
+}
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 3, 5));
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  const int spatial = src.size() - 2;
+  RETURN_IF_ERROR(ResolveWindow(op, spatial));
+  ASSIGN_OR_RETURN(const int64_t outputs, CheckChannels(op));
+  ASSIGN_OR_RETURN(const Dims places,
+                   SlideWindow(op, Spatial(src, spatial),
+                               Spatial(op.Find(Arg::kWeights)->dims, spatial)));
+  RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
+  return ExpectDims(op, Arg::kDst, Join({src[0], outputs}, places));
+}
+
+// With nothing to read, the result is that of a 1x1 convolution over zeros.
+dnnl::primitive_desc_base DescribeOverZeros(const Signature& op,
+                                            Builder& builder) {
+  const Dims& dst = op.Find(Arg::kDst)->dims;
+  const int spatial = dst.size() - 2;
+  const Dims ones = Repeat(spatial, 1);
+  const dnnl::memory::desc src = builder.BindZeros(
+      Arg::kSrc, DNNL_ARG_SRC, Join({dst[0], 1}, Spatial(dst, spatial)));
+  const dnnl::memory::desc weights = builder.BindZeros(
+      Arg::kWeights, DNNL_ARG_WEIGHTS, Join({dst[1], 1}, ones));
+  return dnnl::convolution_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference,
+      dnnl::algorithm::convolution_direct, src, weights,
+      builder.Bind(Arg::kBias, DNNL_ARG_BIAS),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), Native(ones), Native(ones, -1),
+      Native(ones, -1), builder.Attributes());
+}
+
+template <typename Primitive, dnnl::algorithm kAlgorithm>
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  if (ElementCount(op.Find(Arg::kSrc)->dims) == 0) {
+    return DescribeOverZeros(op, builder);
+  }
+  return typename Primitive::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference, kAlgorithm,
+      builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+      builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS),
+      builder.Bind(Arg::kBias, DNNL_ARG_BIAS),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), Native(op.strides),
+      Native(op.dilations, -1), Native(op.pad_begin), Native(op.pad_end),
+      builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kConvolution = {
+    .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .optional = {Arg::kBias},
+    .fields = {Field::kGroups, Field::kStrides, Field::kDilations,
+               Field::kPadBegin, Field::kPadEnd, Field::kMath},
+    .post_ops = true,
+    .compute_bound = true,
+    .check = Check,
+    .describe = Describe<dnnl::convolution_forward,
+                         dnnl::algorithm::convolution_direct>};
+
+}  // namespace primcache::ops

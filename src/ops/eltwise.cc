@@ -1,0 +1,31 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(CheckEltwiseFunction({op.algorithm, op.alpha, op.beta}));
+  return ExpectDims(op, Arg::kDst, op.Find(Arg::kSrc)->dims);
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  return dnnl::eltwise_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference,
+      Native(op.algorithm), builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), op.alpha, op.beta,
+      builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kEltwise = {
+    .required = {Arg::kSrc, Arg::kDst},
+    .fields = {Field::kAlgorithm, Field::kAlpha, Field::kBeta},
+    .post_ops = true,
+    .in_place = true,
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

@@ -1,0 +1,16 @@
+#include "ops/family.h"
+
+#include <iterator>
+
+namespace primcache::ops {
+
+const Family* FamilyOf(OpKind kind) {
+  // In the order of OpKind.
+  static constexpr const Family* kFamilies[] = {
+      nullptr,   &kMatmul,  &kInnerProduct, &kConvolution,
+      &kEltwise, &kSoftmax, &kReorder};
+  const auto index = static_cast<size_t>(kind);
+  return index < std::size(kFamilies) ? kFamilies[index] : nullptr;
+}
+
+}  // namespace primcache::ops

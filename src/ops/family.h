@@ -1,0 +1,70 @@
+// All that primcache knows about one kind of op. Each family is defined in its
+// own file and listed in family.cc.
+
+#ifndef PRIMCACHE_OPS_FAMILY_H_
+#define PRIMCACHE_OPS_FAMILY_H_
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "absl/status/status.h"
+#include "primcache/signature.h"
+#include "signature/fields.h"
+
+namespace dnnl {
+struct primitive_desc_base;
+}  // namespace dnnl
+
+namespace primcache::ops {
+
+class Builder;
+
+template <typename Enum>
+class EnumSet {
+ public:
+  constexpr EnumSet(std::initializer_list<Enum> members = {}) {
+    for (Enum member : members) bits_ |= Bit(member);
+  }
+  constexpr bool contains(Enum member) const {
+    return (bits_ & Bit(member)) != 0;
+  }
+
+ private:
+  static constexpr uint64_t Bit(Enum member) {
+    const auto index = static_cast<unsigned>(member);
+    return index < 64 ? uint64_t{1} << index : 0;
+  }
+  uint64_t bits_ = 0;
+};
+
+struct Family {
+  EnumSet<Arg> required;
+  EnumSet<Arg> optional = {};
+  EnumSet<Field> fields = {};
+  bool post_ops = false;
+  // Whether dst may be the first src.
+  bool in_place = false;
+  // Whether it does so much work for each element that copying its tensors to
+  // another layout beats a reference kernel.
+  bool compute_bound = false;
+
+  // Checks shapes and attributes, and fills in defaults. It may assume that
+  // the right operands are there, each normalized.
+  absl::Status (*check)(Signature&);
+  // For a checked signature with something to write. Throws dnnl::error.
+  dnnl::primitive_desc_base (*describe)(const Signature&, Builder&);
+};
+
+extern const Family kMatmul;
+extern const Family kInnerProduct;
+extern const Family kConvolution;
+extern const Family kEltwise;
+extern const Family kSoftmax;
+extern const Family kReorder;
+
+// Null for a kind that has no typed op.
+const Family* FamilyOf(OpKind kind);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_FAMILY_H_

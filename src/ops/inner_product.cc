@@ -1,0 +1,50 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 2, 5));
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  const int64_t outputs = op.Find(Arg::kWeights)->dims[0];
+  Dims weights = src;
+  weights[0] = outputs;
+  if (op.Find(Arg::kWeights)->dims != weights) {
+    return Invalid(Shape(op, Arg::kSrc), " but ", Shape(op, Arg::kWeights),
+                   "; all sizes after the first must match");
+  }
+  RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
+  return ExpectDims(op, Arg::kDst, {src[0], outputs});
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  const Dims& dst = op.Find(Arg::kDst)->dims;
+  dnnl::memory::desc src;
+  dnnl::memory::desc weights;
+  if (ElementCount(op.Find(Arg::kSrc)->dims) == 0) {
+    src = builder.BindZeros(Arg::kSrc, DNNL_ARG_SRC, {dst[0], 1});
+    weights = builder.BindZeros(Arg::kWeights, DNNL_ARG_WEIGHTS, {dst[1], 1});
+  } else {
+    src = builder.Bind(Arg::kSrc, DNNL_ARG_SRC);
+    weights = builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS);
+  }
+  return dnnl::inner_product_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference, src, weights,
+      builder.Bind(Arg::kBias, DNNL_ARG_BIAS),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kInnerProduct = {
+    .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .optional = {Arg::kBias},
+    .fields = {Field::kMath},
+    .post_ops = true,
+    .compute_bound = true,
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

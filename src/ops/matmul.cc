@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 2, kMaxRank));
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kWeights, 2, kMaxRank));
+  TensorDesc src = *op.Find(Arg::kSrc);
+  TensorDesc weights = *op.Find(Arg::kWeights);
+  const int rank = std::max(src.dims.size(), weights.dims.size());
+  ExpandRank(src, rank);
+  ExpandRank(weights, rank);
+  const auto mismatch = [&](std::string_view rule) {
+    return Invalid(Shape(op, Arg::kSrc), " but ", Shape(op, Arg::kWeights),
+                   "; ", rule);
+  };
+  if (src.dims[rank - 1] != weights.dims[rank - 2]) {
+    return mismatch("the inner sizes must match");
+  }
+  Dims dst = src.dims;
+  dst[rank - 1] = weights.dims[rank - 1];
+  for (int i = 0; i < rank - 2; ++i) {
+    if (dst[i] == 1) dst[i] = weights.dims[i];
+    if (weights.dims[i] != 1 && weights.dims[i] != dst[i]) {
+      return mismatch("batch sizes must match or be 1");
+    }
+  }
+  *op.Find(Arg::kSrc) = src;
+  *op.Find(Arg::kWeights) = weights;
+  RETURN_IF_ERROR(ExpectDims(op, Arg::kDst, dst));
+  TensorDesc* bias = op.Find(Arg::kBias);
+  return bias != nullptr ? Broadcast(*bias, "bias", dst) : absl::OkStatus();
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  Dims src_dims = op.Find(Arg::kSrc)->dims;
+  Dims weights_dims = op.Find(Arg::kWeights)->dims;
+  const int rank = src_dims.size();
+  dnnl::memory::desc src;
+  dnnl::memory::desc weights;
+  if (src_dims[rank - 1] == 0) {
+    src_dims[rank - 1] = weights_dims[rank - 2] = 1;
+    src = builder.BindZeros(Arg::kSrc, DNNL_ARG_SRC, src_dims);
+    weights = builder.BindZeros(Arg::kWeights, DNNL_ARG_WEIGHTS, weights_dims);
+  } else {
+    src = builder.Bind(Arg::kSrc, DNNL_ARG_SRC);
+    weights = builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS);
+  }
+  return dnnl::matmul::primitive_desc(
+      builder.engine(), src, weights, builder.Bind(Arg::kBias, DNNL_ARG_BIAS),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kMatmul = {
+    .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .optional = {Arg::kBias},
+    .fields = {Field::kMath},
+    .post_ops = true,
+    .compute_bound = true,
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

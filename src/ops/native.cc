@@ -1,0 +1,187 @@
+#include "ops/native.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "oneapi/dnnl/dnnl_debug.h"
+#include "signature/layout.h"
+
+namespace primcache::ops {
+namespace {
+
+using NativeType = dnnl::memory::data_type;
+using Tag = dnnl::memory::format_tag;
+
+// oneDNN makes a blocked layout only from a tag of its own list.
+const std::vector<std::pair<Blocking, Tag>>& BlockedTags() {
+  static const auto* const tags = [] {
+    auto list = std::make_unique<std::vector<std::pair<Blocking, Tag>>>();
+    for (int tag = dnnl_a; tag < dnnl_format_tag_last; ++tag) {
+      const std::string_view name =
+          dnnl_fmt_tag2str(static_cast<dnnl_format_tag_t>(tag));
+      if (auto blocking = Blocking::Parse(name);
+          blocking.ok() && !blocking->blocks.empty()) {
+        list->emplace_back(*std::move(blocking), static_cast<Tag>(tag));
+      }
+    }
+    return list.release();
+  }();
+  return *tags;
+}
+
+Tag FindTag(const TensorDesc& desc) {
+  const Blocking wanted = BlockingOf(desc);
+  // A dim that fits in one block may stand anywhere in the order, and verbose
+  // logs do print such tags that the list lacks.
+  const auto stepped = [&](std::vector<int> order) {
+    std::erase_if(order, [&](int dim) {
+      return wanted.OuterSize(dim, desc.dims[dim]) <= 1;
+    });
+    return order;
+  };
+  Tag equivalent = Tag::undef;
+  for (const auto& [blocking, tag] : BlockedTags()) {
+    if (blocking.order.size() != wanted.order.size()) continue;
+    if (blocking.blocks != wanted.blocks) continue;
+    if (blocking.order == wanted.order) return tag;
+    if (equivalent == Tag::undef &&
+        stepped(blocking.order) == stepped(wanted.order)) {
+      equivalent = tag;
+    }
+  }
+  if (equivalent != Tag::undef) return equivalent;
+  throw dnnl::error(dnnl_unimplemented, "it has no such blocked layout");
+}
+
+}  // namespace
+
+NativeType Native(DataType type) {
+  switch (type) {
+    case DataType::kF32:
+      return NativeType::f32;
+    case DataType::kF16:
+      return NativeType::f16;
+    case DataType::kBf16:
+      return NativeType::bf16;
+    case DataType::kS32:
+      return NativeType::s32;
+    case DataType::kS8:
+      return NativeType::s8;
+    case DataType::kU8:
+      return NativeType::u8;
+#if DNNL_VERSION_MAJOR > 3 || DNNL_VERSION_MINOR >= 5
+    case DataType::kS4:
+      return NativeType::s4;
+    case DataType::kU4:
+      return NativeType::u4;
+#endif
+    default:
+      throw dnnl::error(dnnl_unimplemented, "4-bit types need oneDNN 3.5");
+  }
+}
+
+dnnl::algorithm Native(Algorithm algorithm) {
+  using A = dnnl::algorithm;
+  // In the order of Algorithm.
+  static constexpr A kNative[] = {A::undef,
+                                  A::eltwise_abs,
+                                  A::eltwise_clip,
+                                  A::eltwise_elu,
+                                  A::eltwise_exp,
+                                  A::eltwise_gelu_erf,
+                                  A::eltwise_gelu_tanh,
+                                  A::eltwise_hardsigmoid,
+                                  A::eltwise_hardswish,
+                                  A::eltwise_linear,
+                                  A::eltwise_log,
+                                  A::eltwise_logistic,
+                                  A::eltwise_mish,
+                                  A::eltwise_pow,
+                                  A::eltwise_relu,
+                                  A::eltwise_round,
+                                  A::eltwise_soft_relu,
+                                  A::eltwise_sqrt,
+                                  A::eltwise_square,
+                                  A::eltwise_swish,
+                                  A::eltwise_tanh,
+                                  A::binary_add,
+                                  A::binary_sub,
+                                  A::binary_mul,
+                                  A::binary_div,
+                                  A::binary_max,
+                                  A::binary_min,
+                                  A::binary_eq,
+                                  A::binary_ne,
+                                  A::binary_lt,
+                                  A::binary_le,
+                                  A::binary_gt,
+                                  A::binary_ge,
+                                  A::undef,
+                                  A::softmax_accurate,
+                                  A::softmax_log};
+  return kNative[static_cast<size_t>(algorithm)];
+}
+
+dnnl::fpmath_mode Native(MathMode mode) {
+  using M = dnnl::fpmath_mode;
+  static constexpr M kNative[] = {M::strict, M::strict, M::bf16,
+                                  M::f16,    M::tf32,   M::any};
+  return kNative[static_cast<size_t>(mode)];
+}
+
+dnnl::memory::dims Native(const Dims& dims, int64_t offset) {
+  dnnl::memory::dims native(dims.begin(), dims.end());
+  for (dnnl::memory::dim& dim : native) dim += offset;
+  return native;
+}
+
+dnnl::memory::desc Native(const TensorDesc& desc) {
+  const dnnl::memory::dims dims = Native(desc.dims);
+  const NativeType type = Native(desc.type);
+  if (desc.layout.kind() == Layout::Kind::kAny) return {dims, type, Tag::any};
+  if (IsBlocked(desc)) return {dims, type, FindTag(desc)};
+  return {dims, type, Native(StridesOf(desc))};
+}
+
+dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc) {
+  if (desc == nullptr) return {};
+  dnnl_memory_desc_t clone = nullptr;
+  dnnl::error::wrap_c_api(dnnl_memory_desc_clone(&clone, desc),
+                          "could not copy a memory descriptor");
+  return dnnl::memory::desc(clone);
+}
+
+std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc) {
+  const std::optional<DataType> type = FromName<DataType>(
+      dnnl_dt2str(static_cast<dnnl_data_type_t>(desc.get_data_type())));
+  if (!type || desc.get_ndims() > kMaxRank ||
+      desc.get_format_kind() != dnnl::memory::format_kind::blocked) {
+    return std::nullopt;
+  }
+  const Dims strides = desc.get_strides();
+  TensorDesc ours = {*type, desc.get_dims(), Layout::Strided(strides)};
+  if (desc.get_inner_nblks() > 0) {
+    Blocking blocking;
+    for (int i = 0; i < desc.get_inner_nblks(); ++i) {
+      blocking.blocks.push_back({static_cast<int>(desc.get_inner_idxs()[i]),
+                                 desc.get_inner_blks()[i]});
+    }
+    blocking.order.resize(strides.size());
+    std::iota(blocking.order.begin(), blocking.order.end(), 0);
+    std::ranges::stable_sort(
+        blocking.order, [&](int a, int b) { return strides[a] > strides[b]; });
+    ours.layout = Layout::Tag(blocking.Tag());
+  }
+  // The round trip fails for what the queries leave out, such as the
+  // compensation stored behind int8 weights.
+  try {
+    if (Normalize(ours).ok() && Native(ours) == desc) return ours;
+  } catch (const dnnl::error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace primcache::ops

@@ -1,0 +1,48 @@
+// Our descriptions as oneDNN's, and back. These throw dnnl::error.
+
+#ifndef PRIMCACHE_OPS_NATIVE_H_
+#define PRIMCACHE_OPS_NATIVE_H_
+
+#include <optional>
+
+#include "oneapi/dnnl/dnnl.hpp"
+#include "primcache/signature.h"
+
+namespace primcache::ops {
+
+dnnl::memory::data_type Native(DataType type);
+dnnl::algorithm Native(Algorithm algorithm);
+// For any mode but kDefault.
+dnnl::fpmath_mode Native(MathMode mode);
+// Each value plus `offset`: oneDNN counts a dilation from 0.
+dnnl::memory::dims Native(const Dims& dims, int64_t offset = 0);
+// For a normalized description.
+dnnl::memory::desc Native(const TensorDesc& desc);
+
+// Nothing if our types and layouts cannot say the same.
+std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc);
+
+// A copy of `desc`; empty for null.
+dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc);
+
+// oneDNN's process-wide mode, as it is now.
+inline MathMode DefaultMathMode() {
+  dnnl_fpmath_mode_t mode = dnnl_fpmath_mode_strict;
+  dnnl_get_default_fpmath_mode(&mode);
+  switch (mode) {
+    case dnnl_fpmath_mode_bf16:
+      return MathMode::kBf16;
+    case dnnl_fpmath_mode_f16:
+      return MathMode::kF16;
+    case dnnl_fpmath_mode_tf32:
+      return MathMode::kTf32;
+    case dnnl_fpmath_mode_any:
+      return MathMode::kAny;
+    default:
+      return MathMode::kStrict;
+  }
+}
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_NATIVE_H_

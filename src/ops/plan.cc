@@ -1,0 +1,108 @@
+#include "ops/plan.h"
+
+#include <algorithm>
+
+#include "ops/check.h"
+#include "ops/choice.h"
+
+namespace primcache::ops {
+namespace {
+
+using Source = Plan::Memory::Source;
+
+constexpr size_t kAlignment = 64;
+
+// The step keeps no descriptor: holding the one that a matmul was made from
+// doubles its memory.
+Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
+  return {.primitive = dnnl::primitive(descriptor.get()),
+          .scratchpad_bytes = descriptor.scratchpad_desc().get_size()};
+}
+
+int AddMemory(Plan& plan, Plan::Memory memory) {
+  plan.memories.push_back(std::move(memory));
+  return static_cast<int>(plan.memories.size()) - 1;
+}
+
+Plan::Step MakeCopy(const Plan& plan, int from, int to) {
+  const dnnl::engine& engine = plan.target.engine->native();
+  Plan::Step step = MakeStep(dnnl::reorder::primitive_desc(
+      engine, plan.memories[from].desc, engine, plan.memories[to].desc,
+      BaseAttributes(MathMode::kStrict)));
+  step.arguments = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+  return step;
+}
+
+void AddSteps(const Choice& choice, Plan& plan) {
+  Plan::Step main = MakeStep(choice.descriptor);
+  std::vector<Plan::Step> after;
+  for (const auto [id, index] : choice.bound) {
+    if (index == Builder::kZeros) {
+      const dnnl::memory::desc desc = choice.DescOf(id);
+      main.arguments.emplace_back(
+          id, AddMemory(plan, {.desc = desc,
+                               .source = Source::kZeros,
+                               .zeros = plan.target.engine->Zeros(desc)}));
+      continue;
+    }
+    const Operand& operand = plan.signature.operands[index];
+    const int given =
+        AddMemory(plan, {.desc = Native(operand.desc), .operand = index});
+    if (!choice.staged[index]) {
+      main.arguments.emplace_back(id, given);
+      continue;
+    }
+    dnnl::memory::desc desc = choice.DescOf(id);
+    // oneDNN does not describe every argument, but those are staged plain.
+    if (desc.is_zero()) {
+      desc = Native(TensorDesc{operand.desc.type, operand.desc.dims});
+    }
+    const int staged =
+        AddMemory(plan, {.desc = desc, .source = Source::kScratchpad});
+    main.arguments.emplace_back(id, staged);
+    if (!IsOutput(operand.arg) || Accumulates(plan.signature)) {
+      plan.steps.push_back(MakeCopy(plan, given, staged));
+    }
+    if (IsOutput(operand.arg)) after.push_back(MakeCopy(plan, staged, given));
+  }
+  plan.steps.push_back(std::move(main));
+  plan.steps.insert(plan.steps.end(), after.begin(), after.end());
+}
+
+void Measure(Plan& plan) {
+  size_t& end = plan.scratchpad_bytes;
+  for (const Plan::Step& step : plan.steps) {
+    end = std::max(end, step.scratchpad_bytes);
+  }
+  for (Plan::Memory& memory : plan.memories) {
+    if (memory.source != Source::kScratchpad) continue;
+    memory.offset = (end + kAlignment - 1) / kAlignment * kAlignment;
+    end = memory.offset + memory.desc.get_size();
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target) {
+  ASSIGN_OR_RETURN(const Choice choice,
+                   Choose(signature, target.engine->native(), target.math));
+  Plan plan;
+  plan.target = target;
+  plan.signature = signature;
+  plan.implementation = choice.implementation();
+  if (!choice.empty()) AddSteps(choice, plan);
+  Measure(plan);
+  return plan;
+}
+
+Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,
+                   const Target& target) {
+  Plan plan;
+  plan.target = target;
+  plan.implementation = descriptor.impl_info_str();
+  plan.steps.push_back(MakeStep(descriptor));
+  Measure(plan);
+  return plan;
+}
+
+}  // namespace primcache::ops

@@ -1,0 +1,28 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  if (op.post_ops.size() > (Accumulates(op) ? 1 : 0)) {
+    return Invalid("the only post-op that it takes is one kAccumulate");
+  }
+  return ExpectDims(op, Arg::kDst, op.Find(Arg::kSrc)->dims);
+}
+
+dnnl::primitive_desc_base Describe(const Signature&, Builder& builder) {
+  return dnnl::reorder::primitive_desc(
+      builder.engine(), builder.Bind(Arg::kSrc, DNNL_ARG_SRC), builder.engine(),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
+                                   .post_ops = true,
+                                   .check = Check,
+                                   .describe = Describe};
+
+}  // namespace primcache::ops

@@ -1,0 +1,42 @@
+#include "runtime/binding.h"
+
+#include <utility>
+
+namespace primcache::runtime {
+
+Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
+                 BufferRules rules)
+    : rules_(std::move(rules)),
+      scratchpad_bytes_(plan.scratchpad_bytes),
+      plan_(plan) {
+  using Source = ops::Plan::Memory::Source;
+  memories_.reserve(plan.memories.size());
+  for (const ops::Plan::Memory& memory : plan.memories) {
+    // Not the plan's own object for the zeros: executing counts references in
+    // it, which would be a shared write.
+    memories_.push_back(plan.target.engine->Wrap(
+        memory.desc, memory.source == Source::kZeros
+                         ? memory.zeros.get_data_handle()
+                         : nullptr));
+    if (memory.source == Source::kOperand) {
+      operands_.push_back({memories_.back().get(),
+                           static_cast<size_t>(positions[memory.operand])});
+    } else if (memory.source == Source::kScratchpad) {
+      staged_.push_back({memories_.back().get(), memory.offset});
+    }
+  }
+  for (const ops::Plan::Step& step : plan.steps) {
+    const size_t first = arguments_.size();
+    for (const auto& [id, memory] : step.arguments) {
+      arguments_.push_back({id, memories_[memory].get()});
+    }
+    if (step.scratchpad_bytes > 0) {
+      scratchpad_arguments_.push_back(arguments_.size());
+      arguments_.push_back({DNNL_ARG_SCRATCHPAD, nullptr});
+    }
+    steps_.push_back({step.primitive.get(), first, arguments_.size() - first});
+  }
+  bytes = sizeof(*this) + memories_.size() * kMemoryObjectBytes;
+}
+
+}  // namespace primcache::runtime

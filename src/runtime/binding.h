@@ -1,0 +1,86 @@
+// One thread's memory objects for one plan. Making such an object costs 30
+// times as much as pointing it at another buffer, so they are kept.
+
+#ifndef PRIMCACHE_RUNTIME_BINDING_H_
+#define PRIMCACHE_RUNTIME_BINDING_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "ops/plan.h"
+#include "runtime/buffer_rules.h"
+#include "runtime/worker.h"
+
+namespace primcache::runtime {
+
+// What oneDNN allocates for a memory object, with our own record of it.
+inline constexpr size_t kMemoryObjectBytes = 1024;
+
+class Binding : public store::Slot {
+ public:
+  // `positions` says where each of the plan's operands is among the buffers.
+  Binding(const ops::Plan& plan, const std::vector<int>& positions,
+          BufferRules rules);
+
+  const ops::Plan& plan() const { return plan_; }
+  const BufferRules& rules() const { return rules_; }
+
+  // For buffers that the rules accept.
+  absl::Status Run(Worker& worker, const Buffer* buffers) {
+    for (Pointer& pointer : operands_)
+      pointer.Set(buffers[pointer.source].data);
+    if (scratchpad_bytes_ > 0) PointAt(worker.ScratchpadOf(scratchpad_bytes_));
+    for (const Step& step : steps_) {
+      absl::Status status = worker.stream().Submit(
+          step.primitive, {arguments_.data() + step.first, step.count});
+      if (!status.ok()) [[unlikely]] {
+        return status;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Pointer {
+    void Set(const void* to) {
+      if (to == data) return;
+      data = to;
+      dnnl_memory_set_data_handle(memory, const_cast<void*>(to));
+    }
+    dnnl_memory_t memory;
+    // A position among the buffers, or an offset into the scratchpad.
+    size_t source;
+    const void* data = nullptr;
+  };
+  struct Step {
+    const_dnnl_primitive_t primitive;
+    size_t first;  // In `arguments_`.
+    size_t count;
+  };
+
+  void PointAt(const device::Scratchpad& scratchpad) {
+    for (Pointer& pointer : staged_) {
+      pointer.Set(scratchpad.data() + pointer.source);
+    }
+    for (size_t index : scratchpad_arguments_) {
+      arguments_[index].memory = scratchpad.memory();
+    }
+  }
+
+  // Inline, so that a hit reads few cache lines.
+  const BufferRules rules_;
+  const size_t scratchpad_bytes_;
+  absl::InlinedVector<Pointer, 4> operands_;
+  absl::InlinedVector<Step, 1> steps_;
+  absl::InlinedVector<dnnl_exec_arg_t, 5> arguments_;
+  absl::InlinedVector<size_t, 2> scratchpad_arguments_;
+  std::vector<Pointer> staged_;
+
+  const ops::Plan& plan_;
+  std::vector<dnnl::memory> memories_;
+};
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_BINDING_H_

@@ -1,0 +1,77 @@
+#include "runtime/call.h"
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "ops/check.h"
+#include "runtime/binding.h"
+#include "runtime/site.h"
+
+namespace primcache::runtime {
+namespace {
+
+// The front table has no slot for this spelling of the op. Everything is
+// checked before the store is touched, so a refusal leaves it as it was.
+[[gnu::noinline]] absl::Status RunNew(const Site& site,
+                                      store::KeyView front_key,
+                                      const Buffer* buffers) {
+  ASSIGN_OR_RETURN(const ops::Canonical op,
+                   ops::Canonicalize(Key::Decode(front_key.words)));
+  for (const Operand& operand : op.signature.operands) {
+    if (operand.desc.layout.kind() == Layout::Kind::kAny) {
+      return Invalid("the layout of ", Name(operand.arg),
+                     " is Any; Describe() gives one that a buffer can have");
+    }
+  }
+  const BufferRules rules(op);
+  if (!rules.Accept(buffers)) return rules.Explain(buffers);
+
+  Key key(op.signature);
+  site.AddTarget(key);
+  std::string shape;
+  ASSIGN_OR_RETURN(
+      const store::Resolved resolved,
+      site.runtime().store().Resolve(
+          site.worker().table(),
+          {View(key), front_key, op.signature.kind, site.scope(shape)},
+          [&] {
+            return device::Guard([&]() -> absl::StatusOr<store::Made> {
+              ASSIGN_OR_RETURN(ops::Plan plan,
+                               ops::Compile(op.signature, site.target()));
+              return CachedPlan::Make(std::move(plan));
+            });
+          },
+          [&](const store::Value& value) {
+            return std::make_shared<Binding>(CachedPlan::Of(value),
+                                             op.positions, rules);
+          }));
+  return static_cast<Binding&>(*resolved.slot).Run(site.worker(), buffers);
+}
+
+}  // namespace
+
+absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
+  Runtime& runtime = Runtime::Of(context);
+  if (!runtime.status().ok()) [[unlikely]] {
+    return runtime.status();
+  }
+  const Site site(runtime);
+  site.AddTarget(key);
+  Site::AddSession(key);
+  const store::KeyView front_key = View(key);
+
+  Worker& worker = site.worker();
+  const auto* slot = worker.table().Find(front_key);
+  if (slot == nullptr) [[unlikely]] {
+    return RunNew(site, front_key, buffers);
+  }
+  auto& binding = static_cast<Binding&>(**slot);
+  if (!binding.rules().Accept(buffers)) [[unlikely]] {
+    return binding.rules().Explain(buffers);
+  }
+  runtime.store().CountHit(worker.table(), binding);
+  return binding.Run(worker, buffers);
+}
+
+}  // namespace primcache::runtime

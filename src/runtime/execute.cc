@@ -1,0 +1,95 @@
+// Ops given as signatures.
+
+#include "primcache/execute.h"
+
+#include <optional>
+
+#include "device/team.h"
+#include "ops/check.h"
+#include "ops/choice.h"
+#include "primcache/custom.h"
+#include "runtime/call.h"
+#include "runtime/runtime.h"
+
+namespace primcache {
+namespace {
+
+// Guards `function`, and names the op in its errors.
+template <typename Function>
+auto ForOp(const Signature& signature, Function function)
+    -> decltype(function()) {
+  auto result = device::Guard(function);
+  if (result.ok()) return result;
+  if constexpr (std::is_same_v<decltype(result), absl::Status>) {
+    return About(Name(signature.kind), result);
+  } else {
+    return About(Name(signature.kind), result.status());
+  }
+}
+
+}  // namespace
+
+absl::Status Execute(Context& context, const Signature& signature,
+                     std::span<const Buffer> buffers) {
+  return ForOp(signature, [&] {
+    if (buffers.size() != signature.operands.size()) {
+      return Invalid("it has ", signature.operands.size(), " operands but ",
+                     buffers.size(), " buffers");
+    }
+    Key key(signature);
+    return runtime::Run(context, key, buffers.data());
+  });
+}
+
+absl::StatusOr<Description> Describe(Context& context,
+                                     const Signature& signature) {
+  return ForOp(signature, [&]() -> absl::StatusOr<Description> {
+    RETURN_IF_ERROR(context.status());
+    ASSIGN_OR_RETURN(ops::Canonical op, ops::Canonicalize(signature));
+    const device::Team team;
+    ASSIGN_OR_RETURN(
+        const ops::Choice choice,
+        ops::Choose(op.signature,
+                    runtime::Runtime::Of(context).engine()->native(),
+                    ops::DefaultMathMode()));
+    std::vector<int> ids(op.positions.size());
+    for (const auto [id, index] : choice.bound) {
+      if (index != ops::Builder::kZeros) ids[index] = id;
+    }
+    Description description = {
+        op.signature, std::string(choice.implementation()),
+        ops::IsReference(choice.implementation()), choice.copies()};
+    for (size_t i = 0; i < ids.size(); ++i) {
+      Operand operand = op.signature.operands[i];
+      if (operand.desc.layout.kind() == Layout::Kind::kAny) {
+        const std::optional<TensorDesc> chosen =
+            ids[i] == 0 ? TensorDesc{} : ops::FromNative(choice.DescOf(ids[i]));
+        if (chosen) operand.desc.layout = chosen->layout;
+      }
+      description.signature.operands[op.positions[i]] = operand;
+    }
+    return description;
+  });
+}
+
+absl::StatusOr<NativeOp> ToNative(const Signature& signature,
+                                  const dnnl::engine& engine) {
+  return ForOp(signature, [&]() -> absl::StatusOr<NativeOp> {
+    ASSIGN_OR_RETURN(const ops::Canonical op, ops::Canonicalize(signature));
+    ASSIGN_OR_RETURN(const ops::Choice choice,
+                     ops::Choose(op.signature, engine, ops::DefaultMathMode()));
+    NativeOp native = {choice.descriptor,
+                       std::vector<int>(op.positions.size())};
+    bool direct =
+        !choice.copies() && choice.bound.size() == op.positions.size();
+    for (const auto [id, index] : choice.bound) {
+      direct = direct && index != ops::Builder::kZeros;
+      if (direct) native.argument_ids[op.positions[index]] = id;
+    }
+    if (direct) return native;
+    return absl::UnimplementedError(
+        "no single oneDNN primitive takes these tensors as they are");
+  });
+}
+
+}  // namespace primcache

@@ -1,0 +1,63 @@
+#include "runtime/runtime.h"
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "device/guard.h"
+
+namespace primcache::runtime {
+namespace {
+
+std::atomic<uint64_t> last_id{0};
+
+}  // namespace
+
+Runtime::Runtime(const Options& options)
+    : id_(++last_id),
+      settings_(Settings::From(options)),
+      store_({.capacity = settings_.capacity}) {
+  settings_.status.Update(device::Guard([&] {
+    engine_ = device::Engine::Cpu();
+    return absl::OkStatus();
+  }));
+}
+
+Worker& Runtime::FindIdleWorker() {
+  std::vector<ThreadRecord::Visit>& visits = ThreadRecord::Get().visits;
+  auto visit = std::ranges::find(visits, id_, &ThreadRecord::Visit::runtime_id);
+  if (visit == visits.end()) {
+    std::erase_if(visits,
+                  [](const auto& old) { return old.runtime.expired(); });
+    visits.reserve(visits.size() + 1);
+    visit = visits.insert(visits.end(), {id_, weak_from_this(), Hire()});
+  }
+  this_thread.runtime_id = id_;
+  this_thread.worker = visit->worker;
+
+  Worker* worker = visit->worker;
+  for (; worker->busy_; worker = worker->inner_) {
+    if (worker->inner_ == nullptr) worker->inner_ = Hire();
+  }
+  return *worker;
+}
+
+Worker* Runtime::Hire() {
+  auto worker =
+      std::make_unique<Worker>(store_, engine_, ThreadRecord::Get().token);
+  Worker* const hired = worker.get();
+  const std::lock_guard lock(workers_mutex_);
+  workers_.emplace(hired, std::move(worker));
+  return hired;
+}
+
+void Runtime::Dismiss(Worker& outermost) {
+  for (Worker* worker = &outermost; worker != nullptr;) {
+    std::unique_lock lock(workers_mutex_);
+    const auto dismissed = workers_.extract(worker);
+    lock.unlock();
+    worker = worker->inner_;
+  }
+}
+
+}  // namespace primcache::runtime

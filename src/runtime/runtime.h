@@ -1,0 +1,79 @@
+// The inside of a Context. Thread-safe.
+
+#ifndef PRIMCACHE_RUNTIME_RUNTIME_H_
+#define PRIMCACHE_RUNTIME_RUNTIME_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "primcache/context.h"
+#include "runtime/settings.h"
+#include "runtime/this_thread.h"
+#include "runtime/worker.h"
+#include "store/store.h"
+
+namespace primcache::runtime {
+
+// An exiting thread may keep it for a moment after its Context has gone.
+class Runtime : public std::enable_shared_from_this<Runtime> {
+ public:
+  static Runtime& Of(const Context& context) { return *context.runtime_; }
+
+  explicit Runtime(const Options& options);
+
+  const absl::Status& status() const { return settings_.status; }
+  store::Store& store() { return store_; }
+  const std::shared_ptr<const device::Engine>& engine() const {
+    return engine_;
+  }
+
+  // A worker of the calling thread that is not in a call. Needs status() OK.
+  Worker& IdleWorker() {
+    const ThisThread& self = this_thread;
+    if (self.runtime_id == id_ && !self.worker->busy_) [[likely]] {
+      return *self.worker;
+    }
+    return FindIdleWorker();
+  }
+  // Destroys the workers of a thread that is exiting.
+  void Dismiss(Worker& outermost);
+
+ private:
+  Worker& FindIdleWorker();
+  Worker* Hire();
+
+  const uint64_t id_;
+  Settings settings_;
+  std::shared_ptr<const device::Engine> engine_;
+  store::Store store_;
+
+  std::mutex workers_mutex_;
+  absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;
+};
+
+// A worker, held for the length of one call.
+class Lease {
+ public:
+  explicit Lease(Runtime& runtime) : worker_(runtime.IdleWorker()) {
+    worker_.table().lock();
+    worker_.busy_ = true;
+  }
+  ~Lease() {
+    worker_.busy_ = false;
+    worker_.table().unlock();
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  Worker& worker() const { return worker_; }
+
+ private:
+  Worker& worker_;
+};
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_RUNTIME_H_

@@ -1,0 +1,79 @@
+// Where a call is being made: its worker, its threads and its session. These
+// complete a key.
+
+#ifndef PRIMCACHE_RUNTIME_SITE_H_
+#define PRIMCACHE_RUNTIME_SITE_H_
+
+#include <cstdint>
+
+#include "device/team.h"
+#include "ops/native.h"
+#include "ops/plan.h"
+#include "runtime/runtime.h"
+#include "signature/key.h"
+
+namespace primcache::runtime {
+
+// A plan as the store holds it.
+struct CachedPlan : store::Value {
+  explicit CachedPlan(ops::Plan compiled) : plan(std::move(compiled)) {}
+
+  static const ops::Plan& Of(const store::Value& value) {
+    return static_cast<const CachedPlan&>(value).plan;
+  }
+  static store::Made Make(ops::Plan plan) {
+    const size_t bytes = plan.bytes;
+    return {std::make_shared<CachedPlan>(std::move(plan)), bytes};
+  }
+
+  const ops::Plan plan;
+};
+
+inline store::KeyView View(const Key& key) { return {key.words(), key.Hash()}; }
+
+// Ends a signature with what else its primitive depends on.
+inline void AddTarget(Key& key, const device::Engine& engine, int threads,
+                      MathMode math) {
+  key.EndSignature(static_cast<uint64_t>(math) |
+                   static_cast<uint64_t>(threads & 0xfffff) << 4 |
+                   uint64_t{engine.id()} << 24);
+}
+
+class Site {
+ public:
+  explicit Site(Runtime& runtime) : runtime_(runtime), lease_(runtime) {}
+
+  Runtime& runtime() const { return runtime_; }
+  Worker& worker() const { return lease_.worker(); }
+
+  void AddTarget(Key& key) const {
+    runtime::AddTarget(key, *worker().stream().engine(), team_.size(), math_);
+  }
+  static void AddSession(Key& key) {
+    const SessionId session = this_thread.session;
+    key.Add(static_cast<uint64_t>(session));
+    if (session == kClearingSession) [[unlikely]] {
+      key.AddText(get_cur_input_shape());
+    }
+  }
+
+  ops::Target target() const {
+    return {worker().stream().engine(), team_.size(), math_};
+  }
+  // `shape` gets a copy of the input shape, which a factory may change.
+  store::Scope scope(std::string& shape) const {
+    shape = get_cur_input_shape();
+    return {this_thread.session, worker().thread(), shape,
+            this_thread.shape_capacity};
+  }
+
+ private:
+  Runtime& runtime_;
+  const Lease lease_;
+  const device::Team team_;
+  const MathMode math_ = ops::DefaultMathMode();
+};
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_SITE_H_

@@ -1,0 +1,46 @@
+// Shorthand for making and passing on an absl::Status.
+
+#ifndef PRIMCACHE_SIGNATURE_ERRORS_H_
+#define PRIMCACHE_SIGNATURE_ERRORS_H_
+
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace primcache {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// `status` with "subject: " before its message.
+inline absl::Status About(std::string_view subject,
+                          const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(subject, ": ", status.message())};
+}
+
+}  // namespace primcache
+
+#define RETURN_IF_ERROR(...)                                   \
+  do {                                                         \
+    if (absl::Status failure = (__VA_ARGS__); !failure.ok()) { \
+      return failure;                                          \
+    }                                                          \
+  } while (false)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` is a declaration.
+#define ASSIGN_OR_RETURN(target, ...) \
+  PRIMCACHE_ASSIGN(PRIMCACHE_JOIN(result_, __LINE__), target, __VA_ARGS__)
+#define PRIMCACHE_ASSIGN(result, target, ...) \
+  auto result = (__VA_ARGS__);                \
+  if (!result.ok()) return result.status();   \
+  target = *std::move(result)
+// NOLINTEND(bugprone-macro-parentheses)
+#define PRIMCACHE_JOIN(a, b) PRIMCACHE_JOIN_EXPANDED(a, b)
+#define PRIMCACHE_JOIN_EXPANDED(a, b) a##b
+
+#endif  // PRIMCACHE_SIGNATURE_ERRORS_H_

@@ -1,0 +1,54 @@
+// The one list of a signature's attributes. The key, the text form and the
+// checks all walk it, so none of them can leave an attribute out.
+
+#ifndef PRIMCACHE_SIGNATURE_FIELDS_H_
+#define PRIMCACHE_SIGNATURE_FIELDS_H_
+
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "primcache/signature.h"
+
+namespace primcache {
+
+enum class Field : uint8_t {
+  kAlgorithm,
+  kAlpha,
+  kBeta,
+  kAxis,
+  kGroups,
+  kStrides,
+  kDilations,
+  kPadBegin,
+  kPadEnd,
+  kMath,
+};
+
+// Calls visit(field, name, pointer to the member) for each attribute.
+template <typename Visitor>
+void ForEachField(Visitor&& visit) {
+  visit(Field::kAlgorithm, "algorithm", &Signature::algorithm);
+  visit(Field::kAlpha, "alpha", &Signature::alpha);
+  visit(Field::kBeta, "beta", &Signature::beta);
+  visit(Field::kAxis, "axis", &Signature::axis);
+  visit(Field::kGroups, "groups", &Signature::groups);
+  visit(Field::kStrides, "strides", &Signature::strides);
+  visit(Field::kDilations, "dilations", &Signature::dilations);
+  visit(Field::kPadBegin, "pad_begin", &Signature::pad_begin);
+  visit(Field::kPadEnd, "pad_end", &Signature::pad_end);
+  visit(Field::kMath, "math", &Signature::math);
+}
+
+template <typename T>
+bool IsDefault(const Signature& signature, T Signature::* member) {
+  if constexpr (std::is_same_v<T, float>) {
+    return std::bit_cast<uint32_t>(signature.*member) == 0;
+  } else {
+    return signature.*member == Signature{}.*member;
+  }
+}
+
+}  // namespace primcache
+
+#endif  // PRIMCACHE_SIGNATURE_FIELDS_H_

@@ -1,0 +1,107 @@
+// The name of each enum value. Stored text uses them, so none may change.
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "primcache/signature.h"
+
+namespace primcache {
+namespace {
+
+using Names = std::span<const std::string_view>;
+
+// Each list follows its enum's order.
+Names NamesOf(DataType) {
+  static constexpr std::string_view kNames[] = {
+      "none", "f32", "f16", "bf16", "s32", "s8", "u8", "s4", "u4"};
+  return kNames;
+}
+
+Names NamesOf(OpKind) {
+  static constexpr std::string_view kNames[] = {
+      "custom",  "matmul",  "inner_product", "convolution",
+      "eltwise", "softmax", "reorder"};
+  return kNames;
+}
+
+Names NamesOf(Arg) {
+  static constexpr std::string_view kNames[] = {"src", "weights", "bias", "dst",
+                                                "post_op_src"};
+  return kNames;
+}
+
+Names NamesOf(Algorithm) {
+  static constexpr std::string_view kNames[] = {"none",
+                                                "eltwise_abs",
+                                                "eltwise_clip",
+                                                "eltwise_elu",
+                                                "eltwise_exp",
+                                                "eltwise_gelu_erf",
+                                                "eltwise_gelu_tanh",
+                                                "eltwise_hardsigmoid",
+                                                "eltwise_hardswish",
+                                                "eltwise_linear",
+                                                "eltwise_log",
+                                                "eltwise_logistic",
+                                                "eltwise_mish",
+                                                "eltwise_pow",
+                                                "eltwise_relu",
+                                                "eltwise_round",
+                                                "eltwise_soft_relu",
+                                                "eltwise_sqrt",
+                                                "eltwise_square",
+                                                "eltwise_swish",
+                                                "eltwise_tanh",
+                                                "binary_add",
+                                                "binary_sub",
+                                                "binary_mul",
+                                                "binary_div",
+                                                "binary_max",
+                                                "binary_min",
+                                                "binary_eq",
+                                                "binary_ne",
+                                                "binary_lt",
+                                                "binary_le",
+                                                "binary_gt",
+                                                "binary_ge",
+                                                "sum",
+                                                "softmax_accurate",
+                                                "softmax_log"};
+  return kNames;
+}
+
+Names NamesOf(MathMode) {
+  static constexpr std::string_view kNames[] = {"default", "strict", "bf16",
+                                                "f16",     "tf32",   "any"};
+  return kNames;
+}
+
+}  // namespace
+
+template <typename Enum>
+std::string_view Name(Enum value) {
+  const Names names = NamesOf(value);
+  const auto index = static_cast<size_t>(value);
+  return index < names.size() ? names[index] : "invalid";
+}
+
+template <typename Enum>
+std::optional<Enum> FromName(std::string_view name) {
+  const Names names = NamesOf(Enum{});
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
+
+#define PRIMCACHE_NAMED(Enum)           \
+  template std::string_view Name(Enum); \
+  template std::optional<Enum> FromName(std::string_view)
+PRIMCACHE_NAMED(DataType);
+PRIMCACHE_NAMED(OpKind);
+PRIMCACHE_NAMED(Arg);
+PRIMCACHE_NAMED(Algorithm);
+PRIMCACHE_NAMED(MathMode);
+
+}  // namespace primcache

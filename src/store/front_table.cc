@@ -1,0 +1,77 @@
+#include "store/front_table.h"
+
+#include <chrono>
+#include <new>
+#include <thread>
+#include <utility>
+
+namespace primcache::store {
+
+void FrontTable::Install(std::shared_ptr<Slot> slot) {
+  // Any slot under this key is a revoked one whose mail has yet to be read.
+  slots_.erase(slot->key.view());
+  slots_.insert(std::move(slot));
+}
+
+std::vector<std::shared_ptr<Slot>> FrontTable::TakeAll() {
+  std::vector<std::shared_ptr<Slot>> all(slots_.begin(), slots_.end());
+  slots_.clear();
+  return all;
+}
+
+void FrontTable::PostRevoked(std::shared_ptr<Slot> slot) {
+  {
+    const std::lock_guard lock(mail_mutex_);
+    revoked_.Push(std::move(slot));
+  }
+  Ring();
+}
+
+void FrontTable::PostTrim() {
+  {
+    const std::lock_guard lock(mail_mutex_);
+    trim_ = true;
+  }
+  Ring();
+}
+
+void FrontTable::WaitForPoster() {
+  constexpr int kYields = 64;
+  for (int tries = 0; !try_lock(); ++tries) {
+    if (tries < kYields) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+}
+
+void FrontTable::Ring() {
+  // One step both announces the mail and tries for the table, so a holder
+  // cannot let go between the two and leave the mail unread.
+  if ((state_.fetch_or(kHeld | kMail) & kHeld) == 0) ReadMailAndLetGo();
+}
+
+void FrontTable::ReadMailAndLetGo() {
+  // Destroyed once the table is free: that may destroy primitives.
+  RevokedSlots removed;
+  do {
+    state_.fetch_and(~kMail);
+    RevokedSlots revoked;
+    bool trim = false;
+    {
+      const std::lock_guard lock(mail_mutex_);
+      revoked.Swap(revoked_);
+      trim = std::exchange(trim_, false);
+    }
+    while (std::shared_ptr<Slot> slot = revoked.Pop()) {
+      const auto found = slots_.find(slot);
+      if (found != slots_.end() && *found == slot) slots_.erase(found);
+      removed.Push(std::move(slot));
+    }
+    if (slots_.empty()) slots_ = {};
+    if (trim && on_trim_) on_trim_();
+  } while (!TryLetGo());
+}
+
+}  // namespace primcache::store

@@ -1,0 +1,392 @@
+#include "store/ledger.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+namespace primcache::store {
+namespace {
+
+constexpr size_t kMaxIdleSessions = 256;
+
+// Each record with its allocator overhead and its places in the indexes.
+constexpr size_t kEntryBytes = 192;
+constexpr size_t kGroupBytes = 256;
+constexpr size_t kSessionBytes = 512;
+constexpr size_t kTableBytes = 2048;
+
+size_t BytesOf(const Group& group) {
+  return kGroupBytes + 2 * group.name.size();
+}
+
+Counters& operator+=(Counters& sum, const Counters& more) {
+  sum.hits += more.hits;
+  sum.misses += more.misses;
+  sum.compiles += more.compiles;
+  sum.evictions += more.evictions;
+  sum.compile_time += more.compile_time;
+  return sum;
+}
+
+size_t Index(OpKind kind) { return static_cast<size_t>(kind); }
+
+}  // namespace
+
+Sweep::~Sweep() {
+  while (std::shared_ptr<Slot> slot = slots_.Pop()) {
+    if (auto table = slot->table.lock()) table->PostRevoked(std::move(slot));
+  }
+  while (nodes_ != nullptr) {
+    if (nodes_->evicted && on_evict_) on_evict_(*nodes_);
+    nodes_ = std::exchange(nodes_->link, nullptr);
+  }
+}
+
+Ledger::Ledger(const Limits& limits, std::shared_ptr<Meter> meter,
+               std::function<void(const Node&)> unmap)
+    : limits_(limits), meter_(std::move(meter)), unmap_(std::move(unmap)) {}
+
+void Ledger::Touch(Group& group) {
+  if (latest_shape_.load(std::memory_order_relaxed) == &group) return;
+  latest_shape_.store(&group, std::memory_order_relaxed);
+  group.used.store(++shape_clock_, std::memory_order_relaxed);
+}
+
+size_t Ledger::Charged() const {
+  return limits_.charges_records ? bytes_.total() + meter_->scratchpads
+                                 : bytes_.primitives;
+}
+
+bool Ledger::Fits(const Slot& slot, SessionId session) const {
+  const size_t bytes = slot.node->bytes +
+                       (limits_.charges_records ? slot.bytes + kEntryBytes : 0);
+  const auto found = sessions_.find(session);
+  return limits_.capacity > 0 && bytes <= limits_.budget_bytes &&
+         (found == sessions_.end() || bytes <= found->second->budget_bytes);
+}
+
+bool Ledger::Link(const std::shared_ptr<Slot>& slot, const FrontTable& table,
+                  const Scope& scope, Sweep& sweep) {
+  Node& node = *slot->node;
+  const bool is_new = node.state == Node::State::kMaking;
+  Session& session = SessionFor(scope.session);
+  std::shared_ptr<LoneTally>& tally = session.hits[&table];
+  if (tally == nullptr) tally = std::make_shared<LoneTally>();
+  slot->session_hits = tally;
+
+  const std::shared_ptr<Group> group = GroupFor(session, scope);
+  const auto found = node.entries.find(group.get());
+  const bool miss = found == node.entries.end();
+  Entry& entry = miss ? AddEntry(node, *group) : *found->second;
+  entry.slots.push_back(slot);
+  slot->entry = &entry;
+  session.bytes += slot->bytes;
+  bytes_.front_tables += slot->bytes;
+  for (Counters* counters : {&session.counters, &by_kind_[Index(node.kind)]}) {
+    ++(miss ? counters->misses : counters->hits);
+  }
+  if (is_new) {
+    nodes_.insert(&node);
+    bytes_.primitives += node.bytes;
+    node.link = slot->node;
+  }
+
+  if (scope.session == kClearingSession) slot->shape = group;
+  Touch(*slot);
+  if (scope.session == kClearingSession) {
+    DropOldShapes(*group, scope.shape_capacity, sweep);
+  }
+  FitSession(session, &entry, sweep);
+  // The policy learns of a new node last, so that it is never its own victim.
+  Shrink(limits_.budget_bytes, sweep);
+  if (is_new) {
+    policy_.Insert(node);
+    entry.queued = node.used;
+    node.state = Node::State::kCached;
+    // Other threads' scratchpads may have left no room even so.
+    Shrink(limits_.budget_bytes, sweep);
+  }
+  return miss;
+}
+
+void Ledger::CountUncached(OpKind kind, SessionId session) {
+  ++SessionFor(session).counters.misses;
+  ++by_kind_[Index(kind)].misses;
+}
+
+void Ledger::CountCompile(const Node& node, SessionId session) {
+  const Counters compile = {.compiles = 1, .compile_time = node.make_time};
+  SessionFor(session).counters += compile;
+  by_kind_[Index(node.kind)] += compile;
+}
+
+Session& Ledger::SessionFor(SessionId id) {
+  if (const auto found = sessions_.find(id); found != sessions_.end()) {
+    return *found->second;
+  }
+  while (idle_sessions_.size() >= kMaxIdleSessions) {
+    EraseSession(*idle_sessions_.front());
+  }
+  auto made = std::make_unique<Session>();
+  Session& session = *made;
+  std::list<Session*> place = {&session};
+  session.id = id;
+  session.idle = true;
+  session.place = place.begin();
+  sessions_.emplace(id, std::move(made));
+  idle_sessions_.splice(idle_sessions_.end(), place);
+  bytes_.sessions += kSessionBytes;
+  return session;
+}
+
+void Ledger::UpdateIdleness(Session& session) {
+  const bool idle =
+      session.groups.empty() && session.budget_bytes == kUnlimited;
+  if (idle == session.idle) return;
+  auto& to = idle ? idle_sessions_ : busy_sessions_;
+  to.splice(to.end(), idle ? busy_sessions_ : idle_sessions_, session.place);
+  session.idle = idle;
+}
+
+void Ledger::EraseSession(Session& session) {
+  (session.idle ? idle_sessions_ : busy_sessions_).erase(session.place);
+  bytes_.sessions -= kSessionBytes;
+  sessions_.erase(SessionId{session.id});
+}
+
+std::shared_ptr<Group> Ledger::GroupFor(Session& session, const Scope& scope) {
+  std::string name;
+  if (scope.session == kDefaultSession) name = std::to_string(scope.thread);
+  if (scope.session == kClearingSession) name = scope.shape;
+  if (const auto found = session.groups.find(name);
+      found != session.groups.end()) {
+    return found->second;
+  }
+  auto group = std::make_shared<Group>();
+  group->session = &session;
+  group->name = name;
+  session.groups.emplace(std::move(name), group);
+  bytes_.sessions += BytesOf(*group);
+  UpdateIdleness(session);
+  // The latest group may have been freed from this very address.
+  if (scope.session == kClearingSession) latest_shape_ = nullptr;
+  return group;
+}
+
+Entry& Ledger::AddEntry(Node& node, Group& group) {
+  Session& session = *group.session;
+  Entry& entry = *(node.entries[&group] = std::make_unique<Entry>());
+  entry.node = &node;
+  entry.group = &group;
+  entry.queued = node.used;
+  entry.place = session.queue.insert(session.queue.end(), &entry);
+  group.entries.insert(&entry);
+  if (++node.entries_by_session[&session] == 1) session.bytes += node.bytes;
+  session.bytes += kEntryBytes;
+  bytes_.sessions += kEntryBytes;
+  ++entries_;
+  return entry;
+}
+
+void Ledger::DropOldShapes(const Group& keep, size_t capacity, Sweep& sweep) {
+  Session& session = *keep.session;
+  while (session.groups.size() > std::max<size_t>(capacity, 1)) {
+    Group* oldest = nullptr;
+    for (const auto& [name, group] : session.groups) {
+      // Hits on other threads may have stamped theirs later than the caller's.
+      if (group.get() == &keep) continue;
+      if (oldest == nullptr || group->used < oldest->used) oldest = group.get();
+    }
+    DropGroup(*oldest, Cause::kLimit, sweep);
+  }
+}
+
+void Ledger::FitSession(Session& session, const Entry* keep, Sweep& sweep) {
+  const size_t kept = keep != nullptr ? 1 : 0;
+  // An entry used since it was queued gets a second chance, but hits on other
+  // threads must not keep this loop going.
+  size_t chances = session.queue.size();
+  while (session.bytes > session.budget_bytes && session.queue.size() > kept) {
+    Entry& entry = *session.queue.front();
+    const uint64_t used = entry.node->used;
+    if (&entry == keep || (used != entry.queued && chances > 0)) {
+      chances -= chances > 0 ? 1 : 0;
+      entry.queued = used;
+      session.queue.splice(session.queue.end(), session.queue, entry.place);
+    } else {
+      DropEntry(entry, Cause::kLimit, sweep);
+    }
+  }
+}
+
+void Ledger::Shrink(size_t bytes, Sweep& sweep) {
+  while (policy_.size() > 0 &&
+         (nodes_.size() > limits_.capacity || Charged() > bytes)) {
+    RemoveNode(static_cast<Node&>(policy_.Evict()), Cause::kLimit, sweep);
+  }
+}
+
+void Ledger::DropGroup(Group& group, Cause cause, Sweep& sweep) {
+  // Removing the last entry destroys the group.
+  auto next = group.entries.begin();
+  for (size_t left = group.entries.size(); left > 0; --left) {
+    DropEntry(**next++, cause, sweep);
+  }
+}
+
+void Ledger::DropEntry(Entry& entry, Cause cause, Sweep& sweep) {
+  Node& node = *entry.node;
+  // Or a server with a thread for each request would compile for ever.
+  if (cause == Cause::kThreadExit) node.retained = true;
+  RemoveEntry(entry, cause, sweep);
+  if (node.entries.empty() && !node.retained) {
+    policy_.Remove(node);
+    RemoveNode(node, cause, sweep);
+  }
+}
+
+void Ledger::RemoveEntry(Entry& entry, Cause cause, Sweep& sweep) {
+  Node& node = *entry.node;
+  Group& group = *entry.group;
+  Session& session = *group.session;
+  for (std::shared_ptr<Slot>& slot : entry.slots) {
+    RemoveSlot(*slot);
+    sweep.Add(std::move(slot));
+  }
+  if (--node.entries_by_session.at(&session) == 0) {
+    node.entries_by_session.erase(&session);
+    session.bytes -= node.bytes;
+    if (cause == Cause::kLimit) ++session.counters.evictions;
+  }
+  session.bytes -= kEntryBytes;
+  bytes_.sessions -= kEntryBytes;
+  --entries_;
+  session.queue.erase(entry.place);
+  group.entries.erase(&entry);
+  node.entries.erase(&group);
+  if (group.entries.empty()) {
+    bytes_.sessions -= BytesOf(group);
+    session.groups.erase(session.groups.find(group.name));
+    UpdateIdleness(session);
+  }
+}
+
+void Ledger::RemoveSlot(Slot& slot) {
+  slot.entry->group->session->bytes -= slot.bytes;
+  bytes_.front_tables -= slot.bytes;
+  meter_->freed += slot.bytes;
+  slot.entry = nullptr;
+  slot.revoked = true;
+}
+
+void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
+  for (auto next = node.entries.begin(); next != node.entries.end();) {
+    RemoveEntry(*(next++)->second, cause, sweep);
+  }
+  node.evicted = cause == Cause::kLimit;
+  if (node.evicted) ++by_kind_[Index(node.kind)].evictions;
+  bytes_.primitives -= node.bytes;
+  nodes_.erase(&node);
+  unmap_(node);
+  node.Retire(meter_);
+  sweep.Add(std::exchange(node.link, nullptr));
+}
+
+void Ledger::AddTable(FrontTable& table) {
+  tables_.insert(&table);
+  bytes_.front_tables += kTableBytes;
+}
+
+void Ledger::RemoveTable(FrontTable& table, uint64_t thread,
+                         std::span<const std::shared_ptr<Slot>> slots,
+                         Sweep& sweep) {
+  for (const std::shared_ptr<Slot>& slot : slots) {
+    if (slot->entry == nullptr) continue;
+    std::erase(slot->entry->slots, slot);
+    RemoveSlot(*slot);
+  }
+  for (auto& [id, session] : sessions_) {
+    if (auto tally = session->hits.extract(&table)) {
+      session->counters.hits += tally.mapped()->count();
+    }
+  }
+  for (size_t kind = 0; kind < kMaxOpKinds; ++kind) {
+    by_kind_[kind].hits += table.hits(static_cast<OpKind>(kind)).count();
+  }
+  tables_.erase(&table);
+  bytes_.front_tables -= kTableBytes;
+
+  const auto session = sessions_.find(kDefaultSession);
+  if (session == sessions_.end()) return;
+  const auto group = session->second->groups.find(std::to_string(thread));
+  if (group == session->second->groups.end()) return;
+  DropGroup(*group->second, Cause::kThreadExit, sweep);
+}
+
+void Ledger::DropSession(SessionId id, Sweep& sweep) {
+  if (const auto found = sessions_.find(id); found != sessions_.end()) {
+    Session& session = *found->second;
+    while (!session.queue.empty()) {
+      DropEntry(*session.queue.front(), Cause::kRequest, sweep);
+    }
+    EraseSession(session);
+  }
+  if (id != kDefaultSession) return;
+  for (auto next = nodes_.begin(); next != nodes_.end();) {
+    Node& node = **next++;
+    node.retained = false;
+    if (!node.entries.empty()) continue;
+    policy_.Remove(node);
+    RemoveNode(node, Cause::kRequest, sweep);
+  }
+}
+
+void Ledger::Clear(Sweep& sweep) {
+  for (auto next = nodes_.begin(); next != nodes_.end();) {
+    Node& node = **next++;
+    policy_.Remove(node);
+    RemoveNode(node, Cause::kRequest, sweep);
+  }
+}
+
+void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {
+  limits_ = limits;
+  Shrink(limits_.budget_bytes, sweep);
+}
+
+void Ledger::SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep) {
+  Session& session = SessionFor(id);
+  session.budget_bytes = bytes;
+  UpdateIdleness(session);
+  FitSession(session, nullptr, sweep);
+}
+
+Stats Ledger::Report() const {
+  Stats stats;
+  for (size_t index = 0; index < kMaxOpKinds; ++index) {
+    const auto kind = static_cast<OpKind>(index);
+    Counters counters = by_kind_[index];
+    for (FrontTable* table : tables_)
+      counters.hits += table->hits(kind).count();
+    if (counters != Counters{}) stats.by_kind[kind] = counters;
+    stats.total += counters;
+  }
+  for (const auto& [id, session] : sessions_) {
+    SessionStats& report = stats.by_session[id];
+    report = {session->counters, session->queue.size(), session->groups.size(),
+              session->bytes, session->budget_bytes};
+    for (const auto& [table, tally] : session->hits) {
+      report.counters.hits += tally->count();
+    }
+  }
+  stats.primitives = nodes_.size();
+  stats.entries = entries_;
+  stats.capacity = limits_.capacity;
+  stats.budget_bytes = limits_.budget_bytes;
+  stats.bytes = bytes_;
+  stats.bytes.scratchpads = meter_->scratchpads;
+  stats.bytes.pinned = meter_->pinned;
+  return stats;
+}
+
+}  // namespace primcache::store

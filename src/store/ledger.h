@@ -1,0 +1,149 @@
+// The store's books: which nodes are cached, which sessions use them, what
+// they weigh, and what must go to stay inside the limits.
+//
+// Touch() is for any thread. The rest needs the store's mutex, and destroys
+// nothing of the caller's under it: what it removes is left in a Sweep.
+
+#ifndef PRIMCACHE_STORE_LEDGER_H_
+#define PRIMCACHE_STORE_LEDGER_H_
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <memory>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "primcache/stats.h"
+#include "store/front_table.h"
+#include "store/policy.h"
+#include "store/records.h"
+
+namespace primcache::store {
+
+// Who is calling.
+struct Scope {
+  SessionId session = kDefaultSession;
+  uint64_t thread = 0;
+  std::string_view shape = {};
+  size_t shape_capacity = 1;
+};
+
+struct Limits {
+  size_t capacity = kUnlimited;
+  size_t budget_bytes = kUnlimited;
+  // Whether the budget covers the store's own records too, or values alone.
+  bool charges_records = true;
+};
+
+// What one operation removed. Its destructor tells the front tables, so it
+// must be declared before the lock that it is used under.
+class Sweep {
+ public:
+  using Observer = std::function<void(const Node&)>;
+
+  explicit Sweep(const Observer& on_evict) : on_evict_(on_evict) {}
+  ~Sweep();
+  Sweep(const Sweep&) = delete;
+  Sweep& operator=(const Sweep&) = delete;
+
+  void Add(std::shared_ptr<Slot> slot) { slots_.Push(std::move(slot)); }
+  void Add(std::shared_ptr<Node> node) {
+    node->link = std::move(nodes_);
+    nodes_ = std::move(node);
+  }
+
+ private:
+  const Observer& on_evict_;
+  RevokedSlots slots_;
+  std::shared_ptr<Node> nodes_;
+};
+
+class Ledger {
+ public:
+  // `unmap` takes a node that leaves the cache out of the shared map.
+  Ledger(const Limits& limits, std::shared_ptr<Meter> meter,
+         std::function<void(const Node&)> unmap);
+
+  void Touch(Slot& slot) {
+    policy_.Touch(*slot.node);
+    if (slot.shape != nullptr) [[unlikely]] {
+      Touch(*slot.shape);
+    }
+  }
+
+  // Whether `slot` and its node could be kept at all.
+  bool Fits(const Slot& slot, SessionId session) const;
+  // Gives `slot` an entry for its node, caches the node if it is new, counts a
+  // hit or a miss, and makes room. Returns whether it was a miss.
+  bool Link(const std::shared_ptr<Slot>& slot, const FrontTable& table,
+            const Scope& scope, Sweep& sweep);
+  // For a call that ran without an entry.
+  void CountUncached(OpKind kind, SessionId session);
+  void CountCompile(const Node& node, SessionId session);
+
+  void AddTable(FrontTable& table);
+  // Forgets a thread: its table, the `slots` that were in it, and its entries
+  // in the default session. Compiled values stay.
+  void RemoveTable(FrontTable& table, uint64_t thread,
+                   std::span<const std::shared_ptr<Slot>> slots, Sweep& sweep);
+  const absl::flat_hash_set<FrontTable*>& tables() const { return tables_; }
+
+  void DropSession(SessionId id, Sweep& sweep);
+  void Clear(Sweep& sweep);
+
+  const Limits& limits() const { return limits_; }
+  void SetLimits(const Limits& limits, Sweep& sweep);
+  void SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep);
+  // Evicts until the limits hold and the charged bytes are at most `bytes`.
+  void Shrink(size_t bytes, Sweep& sweep);
+
+  Stats Report() const;
+
+ private:
+  enum class Cause { kLimit, kRequest, kThreadExit };
+
+  void Touch(Group& group);
+  size_t Charged() const;
+  Session& SessionFor(SessionId id);
+  void UpdateIdleness(Session& session);
+  void EraseSession(Session& session);
+  std::shared_ptr<Group> GroupFor(Session& session, const Scope& scope);
+  Entry& AddEntry(Node& node, Group& group);
+  void DropOldShapes(const Group& keep, size_t capacity, Sweep& sweep);
+  void FitSession(Session& session, const Entry* keep, Sweep& sweep);
+  void DropGroup(Group& group, Cause cause, Sweep& sweep);
+  // Also removes the node, if no other entry needs it.
+  void DropEntry(Entry& entry, Cause cause, Sweep& sweep);
+  void RemoveEntry(Entry& entry, Cause cause, Sweep& sweep);
+  void RemoveSlot(Slot& slot);
+  // For a node that the policy has already forgotten.
+  void RemoveNode(Node& node, Cause cause, Sweep& sweep);
+
+  Policy policy_;
+  // The clearing session's latest group. A hit writes here only when it is in
+  // another group than the last one was.
+  alignas(64) std::atomic<const Group*> latest_shape_{nullptr};
+  std::atomic<uint64_t> shape_clock_{0};
+
+  alignas(64) Limits limits_;
+  const std::shared_ptr<Meter> meter_;
+  const std::function<void(const Node&)> unmap_;
+  absl::flat_hash_set<Node*> nodes_;
+  absl::flat_hash_set<FrontTable*> tables_;
+  absl::flat_hash_map<SessionId, std::unique_ptr<Session>> sessions_;
+  // Idle sessions have no entries and no budget, only counters. Oldest first.
+  std::list<Session*> busy_sessions_;
+  std::list<Session*> idle_sessions_;
+  // Without the hits in live front tables.
+  std::array<Counters, kMaxOpKinds> by_kind_;
+  size_t entries_ = 0;
+  MemoryStats bytes_;
+};
+
+}  // namespace primcache::store
+
+#endif  // PRIMCACHE_STORE_LEDGER_H_

@@ -1,0 +1,185 @@
+// The store's records, from the most shared to the least:
+//
+//   Node   one cached value, such as a compiled primitive
+//   Entry  a node as one group of one session uses it
+//   Slot   an entry as one thread uses it
+//
+// A group is a thread in the default session, an input shape in the clearing
+// session, and the whole of any other.
+//
+// Links between records change only under the store's mutex. A slot keeps its
+// node alive, so a value outlives its eviction for as long as it is in use.
+
+#ifndef PRIMCACHE_STORE_RECORDS_H_
+#define PRIMCACHE_STORE_RECORDS_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "primcache/stats.h"
+#include "store/key_view.h"
+#include "store/policy.h"
+
+namespace primcache::store {
+
+class FrontTable;
+struct Group;
+struct Node;
+struct Session;
+struct Slot;
+
+// What is cached. Immutable, and shared between threads.
+class Value {
+ public:
+  virtual ~Value() = default;
+};
+
+// A count with one writer, so that adding takes no locked instruction.
+class Tally {
+ public:
+  void Increment() { count_.store(count() + 1, std::memory_order_relaxed); }
+  uint64_t count() const { return count_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<uint64_t> count_{0};
+};
+
+// A tally that shares its cache line with no other thread's.
+struct alignas(64) LoneTally : Tally {};
+
+// Bytes that change without the store's mutex, or after the store has gone.
+struct Meter {
+  std::atomic<size_t> pinned{0};
+  std::atomic<size_t> scratchpads{0};
+  // Since memory was last given back to the system.
+  std::atomic<size_t> freed{0};
+};
+
+struct Entry {
+  Node* node = nullptr;
+  Group* group = nullptr;
+  std::vector<std::shared_ptr<Slot>> slots;
+  // In the session's queue, and the node's stamp when it was last queued.
+  std::list<Entry*>::iterator place;
+  uint64_t queued = 0;
+};
+
+struct Node : Policy::Item {
+  enum class State : uint8_t { kMaking, kCached, kGone };
+
+  Node(KeyView view, OpKind op_kind) : key(view), kind(op_kind) {}
+  ~Node() {
+    value.reset();
+    if (meter == nullptr) return;
+    meter->pinned -= bytes;
+    meter->freed += bytes;
+  }
+
+  // Moves the node's bytes from the budget to the pinned count.
+  void Retire(const std::shared_ptr<Meter>& store_meter) {
+    meter = store_meter;
+    meter->pinned += bytes;
+    state = State::kGone;
+  }
+
+  const StoredKey key;
+  const OpKind kind;
+  std::atomic<State> state{State::kMaking};
+
+  // Written once, before `state` leaves kMaking.
+  std::shared_ptr<const Value> value;
+  size_t bytes = 0;
+  std::chrono::nanoseconds make_time{0};
+  absl::Status failure;
+
+  // The node itself while it is cached; then the next node in its Sweep.
+  std::shared_ptr<Node> link;
+  bool evicted = false;
+  // Stays without entries: threads that used it have exited.
+  bool retained = false;
+  absl::flat_hash_map<const Group*, std::unique_ptr<Entry>> entries;
+  absl::flat_hash_map<Session*, int> entries_by_session;
+  std::shared_ptr<Meter> meter;
+};
+
+// The layer above derives from this to keep what an execution writes.
+struct Slot {
+  virtual ~Slot() = default;
+
+  StoredKey key;
+  // Set before the slot's table is told, so that no hit follows a drop.
+  std::atomic<bool> revoked{false};
+  OpKind kind = OpKind::kCustom;
+  Tally hits;
+  std::shared_ptr<Node> node;
+  std::shared_ptr<LoneTally> session_hits;
+  // In the clearing session only.
+  std::shared_ptr<Group> shape;
+
+  size_t bytes = 0;
+  std::weak_ptr<FrontTable> table;
+  Entry* entry = nullptr;
+  std::shared_ptr<Slot> next_revoked;
+};
+
+// Revoked slots, linked through themselves so that revoking allocates nothing.
+class RevokedSlots {
+ public:
+  RevokedSlots() = default;
+  RevokedSlots(const RevokedSlots&) = delete;
+  RevokedSlots& operator=(const RevokedSlots&) = delete;
+  ~RevokedSlots() {
+    while (Pop() != nullptr) {
+    }
+  }
+
+  void Push(std::shared_ptr<Slot> slot) {
+    slot->next_revoked = std::move(head_);
+    head_ = std::move(slot);
+  }
+  // Null once empty.
+  std::shared_ptr<Slot> Pop() {
+    std::shared_ptr<Slot> slot = std::move(head_);
+    if (slot != nullptr) head_ = std::move(slot->next_revoked);
+    return slot;
+  }
+  void Swap(RevokedSlots& other) { head_.swap(other.head_); }
+
+ private:
+  std::shared_ptr<Slot> head_;
+};
+
+struct Group {
+  Session* session = nullptr;
+  std::string name;
+  absl::flat_hash_set<Entry*> entries;
+  // Orders the clearing session's groups by their last use.
+  std::atomic<uint64_t> used{0};
+};
+
+struct Session {
+  SessionId id = 0;
+  absl::flat_hash_map<std::string, std::shared_ptr<Group>> groups;
+  std::list<Entry*> queue;
+  size_t bytes = 0;
+  size_t budget_bytes = kUnlimited;
+  // Without the hits in live front tables, which are tallied by table.
+  Counters counters;
+  absl::flat_hash_map<const FrontTable*, std::shared_ptr<LoneTally>> hits;
+  // In the ledger's list of busy sessions, or of idle ones.
+  std::list<Session*>::iterator place;
+  bool idle = false;
+};
+
+}  // namespace primcache::store
+
+#endif  // PRIMCACHE_STORE_RECORDS_H_

@@ -1,0 +1,231 @@
+#include "store/store.h"
+
+#include <chrono>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "tbb/concurrent_hash_map.h"
+
+namespace primcache::store {
+namespace {
+
+using State = Node::State;
+
+std::shared_ptr<Slot> NewSlot(const std::shared_ptr<Node>& node,
+                              FrontTable& table, const Request& request,
+                              Store::Bind bind) {
+  std::shared_ptr<Slot> slot = bind(*node->value);
+  slot->key = StoredKey(request.front_key);
+  slot->kind = node->kind;
+  slot->node = node;
+  slot->bytes += slot->key.bytes();
+  slot->table = table.weak_from_this();
+  return slot;
+}
+
+}  // namespace
+
+// Every node that is cached or being made. An accessor spins while it waits, so
+// none is held for longer than it takes to copy a pointer.
+class Store::Map {
+ public:
+  // The node under `key`, and whether this call added it.
+  std::pair<std::shared_ptr<Node>, bool> FindOrAdd(KeyView key, OpKind kind) {
+    Nodes::const_accessor found;
+    if (nodes_.find(found, key)) return {found->second, false};
+    auto node = std::make_shared<Node>(key, kind);
+    const bool added = nodes_.insert(found, {node->key.view(), node});
+    return {found->second, added};
+  }
+
+  void Erase(const Node& node) { nodes_.erase(node.key.view()); }
+
+ private:
+  struct Compare {
+    static size_t hash(KeyView key) { return key.hash; }
+    static bool equal(KeyView a, KeyView b) { return a == b; }
+  };
+  // Not TBB's allocator: sanitizers and malloc_trim() cannot see into that.
+  using Nodes = tbb::concurrent_hash_map<
+      KeyView, std::shared_ptr<Node>, Compare,
+      std::allocator<std::pair<const KeyView, std::shared_ptr<Node>>>>;
+
+  Nodes nodes_;
+};
+
+Store::Store(const Limits& limits, Sweep::Observer on_evict)
+    : meter_(std::make_shared<Meter>()),
+      on_evict_(std::move(on_evict)),
+      map_(std::make_unique<Map>()),
+      enabled_(limits.capacity > 0),
+      ledger_(limits, meter_, [this](const Node& node) { map_->Erase(node); }) {
+}
+
+Store::~Store() { Clear(); }
+
+void Store::AddTable(FrontTable& table) {
+  const std::lock_guard lock(mutex_);
+  ledger_.AddTable(table);
+}
+
+void Store::RemoveTable(FrontTable& table, uint64_t thread) {
+  std::vector<std::shared_ptr<Slot>> slots;
+  {
+    const std::lock_guard hold(table);
+    slots = table.TakeAll();
+  }
+  Edit([&](Sweep& sweep) { ledger_.RemoveTable(table, thread, slots, sweep); });
+}
+
+absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
+                                        const Request& request, Make make,
+                                        Bind bind) {
+  absl::StatusOr<Resolved> resolved = FindOrMake(table, request, make, bind);
+  // The caller holds the table, so if the slot is revoked after this check, the
+  // mail is read after it is installed.
+  if (resolved.ok() && !resolved->slot->revoked) table.Install(resolved->slot);
+  return resolved;
+}
+
+absl::StatusOr<Resolved> Store::FindOrMake(FrontTable& table,
+                                           const Request& request, Make make,
+                                           Bind bind) {
+  while (enabled_) {
+    const auto [node, added] = map_->FindOrAdd(request.key, request.kind);
+    if (added) return Lead(node, true, table, request, make, bind);
+    if (node->state == State::kMaking) {
+      const absl::StatusOr<bool> waited = Await(*node, request.scope.thread);
+      if (!waited.ok()) return waited.status();
+      if (!*waited) break;
+    }
+    if (!node->failure.ok()) return node->failure;
+    // Cleared or evicted meanwhile.
+    if (node->state == State::kGone) continue;
+
+    std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
+    Sweep sweep(on_evict_);
+    const std::lock_guard lock(mutex_);
+    return Publish(slot, node->state == State::kCached, table, request.scope,
+                   sweep);
+  }
+  return Lead(std::make_shared<Node>(request.key, request.kind), false, table,
+              request, make, bind);
+}
+
+absl::StatusOr<bool> Store::Await(const Node& node, uint64_t thread) {
+  std::unique_lock lock(mutex_);
+  bool making_another = false;
+  for (const Flight* flight : flights_) {
+    if (flight->scope.thread != thread) continue;
+    if (flight->node->key.view() == node.key.view()) {
+      return absl::FailedPreconditionError(
+          "its factory asked the cache for its own key");
+    }
+    making_another = true;
+  }
+  // Two factories could each be waiting for the other's key.
+  if (making_another) return false;
+  landed_.wait(lock, [&] { return node.state != State::kMaking; });
+  return true;
+}
+
+absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
+                                     FrontTable& table, const Request& request,
+                                     Make make, Bind bind) {
+  Sweep sweep(on_evict_);
+  std::shared_ptr<Slot> slot;
+  std::unique_lock lock(mutex_);
+  Flight flight = {std::move(node), request.scope, mapped};
+  // However this ends, an exception included, the waiters must wake.
+  const absl::Cleanup land = [&] {
+    if (!lock.owns_lock()) lock.lock();
+    std::erase(flights_, &flight);
+    if (flight.node->state == State::kMaking) {
+      Cancel(flight);
+      flight.node->Retire(meter_);
+    }
+    lock.unlock();
+    landed_.notify_all();
+  };
+  flights_.push_back(&flight);
+  lock.unlock();
+
+  Node& making = *flight.node;
+  const auto start = std::chrono::steady_clock::now();
+  absl::StatusOr<Made> made = make();
+  if (!made.ok()) return making.failure = made.status();
+  making.make_time = std::chrono::steady_clock::now() - start;
+  making.value = std::move(made->value);
+  making.bytes = made->bytes;
+  slot = NewSlot(flight.node, table, request, bind);
+
+  lock.lock();
+  ledger_.CountCompile(making, request.scope.session);
+  return Publish(slot, flight.mapped, table, request.scope, sweep);
+}
+
+Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,
+                        FrontTable& table, const Scope& scope, Sweep& sweep) {
+  if (!cacheable || !ledger_.Fits(*slot, scope.session)) {
+    ledger_.CountUncached(slot->kind, scope.session);
+    slot->revoked = true;
+    return {std::move(slot), true};
+  }
+  const bool miss = ledger_.Link(slot, table, scope, sweep);
+  return {std::move(slot), miss};
+}
+
+void Store::Cancel(Flight& flight) {
+  if (std::exchange(flight.mapped, false)) map_->Erase(*flight.node);
+}
+
+void Store::Edit(absl::FunctionRef<void(Sweep&)> change) {
+  Sweep sweep(on_evict_);
+  const std::lock_guard lock(mutex_);
+  change(sweep);
+}
+
+void Store::DropSession(SessionId id) {
+  Edit([&](Sweep& sweep) {
+    for (Flight* flight : flights_) {
+      if (flight->scope.session == id) Cancel(*flight);
+    }
+    ledger_.DropSession(id, sweep);
+  });
+}
+
+void Store::Clear() {
+  Edit([&](Sweep& sweep) {
+    for (Flight* flight : flights_) Cancel(*flight);
+    ledger_.Clear(sweep);
+  });
+}
+
+void Store::SetCapacity(size_t capacity) {
+  Edit([&](Sweep& sweep) {
+    Limits limits = ledger_.limits();
+    limits.capacity = capacity;
+    enabled_ = capacity > 0;
+    ledger_.SetLimits(limits, sweep);
+  });
+}
+
+void Store::SetBudget(size_t bytes) {
+  Edit([&](Sweep& sweep) {
+    Limits limits = ledger_.limits();
+    limits.budget_bytes = bytes;
+    ledger_.SetLimits(limits, sweep);
+  });
+}
+
+void Store::SetSessionBudget(SessionId id, size_t bytes) {
+  Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
+}
+
+Stats Store::Report() const {
+  const std::lock_guard lock(mutex_);
+  return ledger_.Report();
+}
+
+}  // namespace primcache::store

@@ -1,0 +1,118 @@
+// A thread-safe cache of values that are slow to make, with sessions and
+// limits. It knows nothing of what the values are.
+//
+// A call holds its thread's front table, looks there, and then reports a hit
+// with CountHit() or goes to Resolve(). Values are made and destroyed outside
+// the store's mutex.
+
+#ifndef PRIMCACHE_STORE_STORE_H_
+#define PRIMCACHE_STORE_STORE_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "store/front_table.h"
+#include "store/ledger.h"
+
+namespace primcache::store {
+
+struct Made {
+  std::shared_ptr<const Value> value;
+  size_t bytes = 0;
+};
+
+struct Request {
+  // Names the value in every session and thread.
+  KeyView key;
+  // Names the slot in the caller's table, so it tells sessions apart.
+  KeyView front_key;
+  OpKind kind = OpKind::kCustom;
+  Scope scope;
+};
+
+struct Resolved {
+  std::shared_ptr<Slot> slot;
+  bool miss = false;
+};
+
+class Store {
+ public:
+  using Make = absl::FunctionRef<absl::StatusOr<Made>()>;
+  // Makes the calling thread's slot for a value, and sets its `bytes`.
+  using Bind = absl::FunctionRef<std::shared_ptr<Slot>(const Value&)>;
+
+  explicit Store(const Limits& limits, Sweep::Observer on_evict = nullptr);
+  ~Store();
+
+  // A table must be added before it is used, and removed before it goes.
+  void AddTable(FrontTable& table);
+  void RemoveTable(FrontTable& table, uint64_t thread);
+
+  void CountHit(FrontTable& table, Slot& slot) {
+    slot.hits.Increment();
+    slot.session_hits->Increment();
+    table.hits(slot.kind).Increment();
+    ledger_.Touch(slot);
+  }
+
+  // Finds or makes the value, and installs a slot for it in `table`, which the
+  // caller holds. Of the threads that miss together, one runs `make` and the
+  // others sleep; all get its error, which is not remembered. A value that the
+  // limits leave no room for is returned all the same.
+  absl::StatusOr<Resolved> Resolve(FrontTable& table, const Request& request,
+                                   Make make, Bind bind);
+
+  // Values being made when these are called are not cached afterwards.
+  void DropSession(SessionId id);
+  void Clear();
+
+  void SetCapacity(size_t capacity);
+  void SetBudget(size_t bytes);
+  void SetSessionBudget(SessionId id, size_t bytes);
+
+  Stats Report() const;
+
+ private:
+  class Map;
+  // A value being made.
+  struct Flight {
+    std::shared_ptr<Node> node;
+    Scope scope;
+    // Whether other threads can find the node, and so whether it may be cached.
+    bool mapped = false;
+  };
+
+  absl::StatusOr<Resolved> FindOrMake(FrontTable& table, const Request& request,
+                                      Make make, Bind bind);
+  absl::StatusOr<Resolved> Lead(std::shared_ptr<Node> node, bool mapped,
+                                FrontTable& table, const Request& request,
+                                Make make, Bind bind);
+  // Sleeps until `node` is made. False if that could deadlock.
+  absl::StatusOr<bool> Await(const Node& node, uint64_t thread);
+  // Needs the mutex.
+  Resolved Publish(std::shared_ptr<Slot> slot, bool cacheable,
+                   FrontTable& table, const Scope& scope, Sweep& sweep);
+  void Cancel(Flight& flight);
+  // Runs `change` under the mutex, and then disposes of what it removed.
+  void Edit(absl::FunctionRef<void(Sweep&)> change);
+
+  const std::shared_ptr<Meter> meter_;
+  const Sweep::Observer on_evict_;
+  const std::unique_ptr<Map> map_;
+  std::atomic<bool> enabled_;
+
+  Ledger ledger_;
+  mutable std::mutex mutex_;
+  std::condition_variable landed_;
+  std::vector<Flight*> flights_;
+};
+
+}  // namespace primcache::store
+
+#endif  // PRIMCACHE_STORE_STORE_H_

@@ -1,0 +1,33 @@
+# Every outside package, with its oldest usable version. tools/setup/probe runs
+# this same file to learn whether the system's packages will do.
+
+find_package(Threads REQUIRED)
+if(NOT TARGET DNNL::dnnl)
+  find_package(dnnl 3.2 CONFIG REQUIRED)
+endif()
+if(NOT TARGET TBB::tbb)
+  find_package(TBB 2021.5 CONFIG REQUIRED)
+endif()
+if(NOT TARGET absl::statusor)
+  find_package(absl CONFIG REQUIRED)
+  # abseil's package only ever matches its own exact version.
+  if(absl_VERSION AND absl_VERSION VERSION_LESS 20230802)
+    message(FATAL_ERROR "abseil ${absl_VERSION} is too old; 20230802 or newer is needed")
+  endif()
+endif()
+if(NOT DNNL_CPU_THREADING_RUNTIME OR DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+endif()
+
+if(PRIMCACHE_BUILD_TOOLS)
+  find_package(ZLIB REQUIRED)
+  find_package(CLI11 2.1 CONFIG REQUIRED)
+  find_package(nlohmann_json 3.10 CONFIG REQUIRED)
+  find_package(benchmark 1.8 CONFIG REQUIRED)
+endif()
+if(PRIMCACHE_BUILD_TESTS)
+  if(NOT PRIMCACHE_BUILD_TOOLS)
+    message(FATAL_ERROR "PRIMCACHE_BUILD_TESTS needs PRIMCACHE_BUILD_TOOLS")
+  endif()
+  find_package(GTest 1.12 CONFIG REQUIRED)
+endif()
