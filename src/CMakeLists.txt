@@ -19,10 +19,10 @@ primcache_layer(store
 primcache_layer(device
   SOURCES engine.cc guard.cc team.cc
   USES signature
-  LINKS DNNL::dnnl $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+  LINKS DNNL::dnnl ${OpenMP_CXX_LIBRARIES})
 
 primcache_layer(ops
-  SOURCES builder.cc check.cc choice.cc family.cc native.cc plan.cc window.cc
+  SOURCES builder.cc check.cc choice.cc family.cc native.cc plan.cc staging.cc window.cc
           convolution.cc eltwise.cc inner_product.cc matmul.cc reorder.cc softmax.cc
   USES device signature)
 

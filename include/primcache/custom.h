@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -75,8 +76,8 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
 // The oneDNN descriptor of a typed op, for use without the cache.
 struct NativeOp {
   dnnl::primitive_desc_base descriptor;
-  // The DNNL_ARG_* value of each operand, in their order.
-  std::vector<int> argument_ids;
+  // The DNNL_ARG_* value and the descriptor of each operand, in their order.
+  std::vector<std::pair<int, dnnl::memory::desc>> arguments;
 };
 
 // Fails where the op is more than one primitive over the caller's buffers.

@@ -45,15 +45,21 @@ inline constexpr int kMaxRank = 8;
 // that ops see it and refuse it.
 class Dims {
  public:
-  constexpr Dims() = default;
-  constexpr Dims(std::initializer_list<int64_t> values) {
+  // Only the values in use are written: clearing all of them for three tensors
+  // costs as much as the whole look-up.
+  constexpr Dims() {
+    if (!std::is_constant_evaluated()) return;
+    for (int i = 0; i <= kMaxRank; ++i) values_[i] = 0;
+  }
+  constexpr Dims(std::initializer_list<int64_t> values) : Dims() {
     for (int64_t value : values) push_back(value);
   }
   // From any container of integers.
   template <typename Range>
-    requires requires(const Range& range) { int64_t{*std::begin(range)}; }
-  constexpr Dims(const Range& values) {
-    for (int64_t value : values) push_back(value);
+    requires std::is_integral_v<std::remove_cvref_t<
+        decltype(*std::begin(std::declval<const Range&>()))>>
+  constexpr Dims(const Range& values) : Dims() {
+    for (auto value : values) push_back(static_cast<int64_t>(value));
   }
 
   constexpr void push_back(int64_t value) {
@@ -72,7 +78,9 @@ class Dims {
 
  private:
   int size_ = 0;
-  int64_t values_[kMaxRank + 1] = {};
+  union {  // So that copying the unwritten values is defined.
+    int64_t values_[kMaxRank + 1];
+  };
 };
 
 // Where each element of a tensor lies in its buffer. Dims keep their logical
@@ -89,7 +97,7 @@ class Layout {
   };
 
   // Dense and row-major.
-  constexpr Layout() = default;
+  constexpr Layout() {}  // Not defaulted, or `Layout{}` would clear it all.
   // Dense, with the last two dims swapped in memory.
   static constexpr Layout Transposed() { return {Kind::kTransposed, {}}; }
   // Dense, with dim 1 innermost: NHWC for an image.
@@ -153,27 +161,37 @@ inline constexpr DataType kDataTypeOf<int8_t> = DataType::kS8;
 template <>
 inline constexpr DataType kDataTypeOf<uint8_t> = DataType::kU8;
 
+template <typename Range>
+using ElementOf =
+    std::remove_cvref_t<decltype(*std::data(std::declval<Range&>()))>;
+
 // A vector, array or span of elements that have a DataType.
 template <typename Range>
-concept Elements =
-    kDataTypeOf<
-        std::remove_cvref_t<decltype(*std::data(std::declval<Range&>()))>> !=
-    DataType::kNone;
+concept Elements = kDataTypeOf<ElementOf<Range>> != DataType::kNone;
+template <typename Range>
+concept WritableElements = Elements<Range> && requires(Range& range) {
+  static_cast<void*>(std::data(range));
+};
 
 // A tensor that an op reads.
 class ConstTensor {
  public:
   // No tensor: an optional argument left out.
-  constexpr ConstTensor() = default;
+  constexpr ConstTensor() {}
   constexpr ConstTensor(const void* data, size_t bytes, const TensorDesc& desc)
       : data_(data), bytes_(bytes), desc_(desc) {}
-  template <Elements Range>
-  constexpr ConstTensor(const Range& values, const Dims& dims,
-                        const Layout& layout = {})
+  // `dims` is a list in braces, a Dims or any container of integers.
+  template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
+  constexpr ConstTensor(const Range& values, const Sizes& dims)
       : data_(std::data(values)),
-        bytes_(std::size(values) * sizeof(*std::data(values))),
-        desc_{kDataTypeOf<std::remove_cvref_t<decltype(*std::data(values))>>,
-              dims, layout} {}
+        bytes_(std::size(values) * sizeof(ElementOf<Range>)),
+        desc_{kDataTypeOf<ElementOf<Range>>, Dims(dims), Layout()} {}
+  template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
+  constexpr ConstTensor(const Range& values, const Sizes& dims,
+                        const Layout& layout)
+      : ConstTensor(values, dims) {
+    desc_.layout = layout;
+  }
 
   constexpr bool present() const {
     return desc_.type != DataType::kNone || data_ != nullptr;
@@ -191,13 +209,16 @@ class ConstTensor {
 // A tensor that an op may write.
 class Tensor : public ConstTensor {
  public:
-  constexpr Tensor() = default;
+  constexpr Tensor() {}
   constexpr Tensor(void* data, size_t bytes, const TensorDesc& desc)
       : ConstTensor(data, bytes, desc) {}
-  template <Elements Range>
-    requires std::is_convertible_v<decltype(std::data(std::declval<Range&>())),
-                                   void*>
-  constexpr Tensor(Range&& values, const Dims& dims, const Layout& layout = {})
+  template <WritableElements Range,
+            typename Sizes = std::initializer_list<int64_t>>
+  constexpr Tensor(Range&& values, const Sizes& dims)
+      : ConstTensor(values, dims) {}
+  template <WritableElements Range,
+            typename Sizes = std::initializer_list<int64_t>>
+  constexpr Tensor(Range&& values, const Sizes& dims, const Layout& layout)
       : ConstTensor(values, dims, layout) {}
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)

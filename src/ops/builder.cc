@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 
 #include "ops/check.h"
+#include "ops/window.h"
 
 namespace primcache::ops {
 
@@ -26,13 +27,15 @@ dnnl::memory::desc Builder::BindZeros(Arg arg, int argument_id,
   return Native(TensorDesc{signature_.Find(arg)->type, dims});
 }
 
-dnnl::primitive_attr Builder::Attributes() {
+dnnl::primitive_attr Builder::Attributes(std::vector<PostOpDesc> first) {
   dnnl::primitive_attr attributes = BaseAttributes(
       signature_.math == MathMode::kDefault ? math_ : signature_.math);
-  if (signature_.post_ops.empty()) return attributes;
+  first.insert(first.end(), signature_.post_ops.begin(),
+               signature_.post_ops.end());
+  if (first.empty()) return attributes;
   dnnl::post_ops chain;
   int binaries = 0;
-  for (const PostOpDesc& post_op : signature_.post_ops) {
+  for (const PostOpDesc& post_op : first) {
     if (post_op.algorithm == Algorithm::kAccumulate) {
       chain.append_sum(post_op.alpha);
     } else if (IsBinary(post_op.algorithm)) {
@@ -47,6 +50,14 @@ dnnl::primitive_attr Builder::Attributes() {
   }
   attributes.set_post_ops(chain);
   return attributes;
+}
+
+dnnl::primitive_desc_base Builder::Chain(std::vector<PostOpDesc> functions) {
+  const Dims scalar = Repeat(signature_.Find(Arg::kSrc)->dims.size(), 1);
+  const dnnl::memory::desc zero = BindZeros(Arg::kSrc, DNNL_ARG_SRC_1, scalar);
+  return dnnl::binary::primitive_desc(
+      engine_, dnnl::algorithm::binary_add, Bind(Arg::kSrc, DNNL_ARG_SRC_0),
+      zero, Bind(Arg::kDst, DNNL_ARG_DST), Attributes(std::move(functions)));
 }
 
 }  // namespace primcache::ops

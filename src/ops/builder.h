@@ -36,8 +36,13 @@ class Builder {
   // zero instead. Call before Attributes().
   dnnl::memory::desc BindZeros(Arg arg, int argument_id, const Dims& dims);
 
-  // The user scratchpad, the math mode and the post-ops. Call once.
-  dnnl::primitive_attr Attributes();
+  // The user scratchpad, the math mode and the post-ops, which `first` come
+  // before. Call once.
+  dnnl::primitive_attr Attributes(std::vector<PostOpDesc> first = {});
+
+  // A whole op that applies `functions` and then the post-ops to src. It is a
+  // binary primitive that adds zero, since those take every kind of post-op.
+  dnnl::primitive_desc_base Chain(std::vector<PostOpDesc> functions);
 
   const std::vector<Bound>& bound() const { return bound_; }
 

@@ -9,36 +9,10 @@
 #include "device/guard.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/staging.h"
 
 namespace primcache::ops {
 namespace {
-
-// In the order in which they are tried.
-enum class Staging {
-  kNone,
-  kWeights,  // To the layout that the kernel likes best.
-  kAll,      // Likewise src and dst.
-  kPlain,    // Everything, to the plain layout.
-};
-
-// The layout that `operand` is copied to, if it is.
-std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
-                                   Staging staging) {
-  const Layout::Kind kind = operand.desc.layout.kind();
-  if (kind == Layout::Kind::kAny || op.kind == OpKind::kReorder) {
-    return std::nullopt;
-  }
-  const bool weights = operand.arg == Arg::kWeights;
-  const bool activation = operand.arg == Arg::kSrc || operand.arg == Arg::kDst;
-  if ((staging == Staging::kWeights && weights) ||
-      (staging == Staging::kAll && (weights || activation))) {
-    return Layout::Any();
-  }
-  // oneDNN judges density by size, so it can take such a tensor for dense.
-  if (OverlapsItself(operand.desc)) return Layout();
-  if (staging >= Staging::kAll && kind != Layout::Kind::kPlain) return Layout();
-  return std::nullopt;
-}
 
 absl::StatusOr<Choice> Try(const Signature& signature,
                            const dnnl::engine& engine, MathMode math,
@@ -46,9 +20,8 @@ absl::StatusOr<Choice> Try(const Signature& signature,
   Choice choice;
   Signature staged = signature;
   for (Operand& operand : staged.operands) {
-    const std::optional<Layout> layout = StagedLayout(staged, operand, staging);
-    if (layout) operand.desc.layout = *layout;
-    choice.staged.push_back(layout.has_value());
+    choice.staged.push_back(Staged(signature, operand, staging));
+    operand.desc = choice.staged.back().value_or(operand.desc);
   }
   return device::Guard([&]() -> absl::StatusOr<Choice> {
     Builder builder(staged, engine, math);
@@ -78,7 +51,10 @@ absl::Status NoKernel(const Signature& signature, const dnnl::engine& engine,
 
 }  // namespace
 
-bool Choice::copies() const { return std::ranges::count(staged, true) > 0; }
+bool Choice::copies() const {
+  return std::ranges::any_of(staged,
+                             [](const auto& desc) { return desc.has_value(); });
+}
 
 std::string_view Choice::implementation() const {
   return empty() ? "none" : descriptor.impl_info_str();

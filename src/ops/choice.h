@@ -7,6 +7,7 @@
 #ifndef PRIMCACHE_OPS_CHOICE_H_
 #define PRIMCACHE_OPS_CHOICE_H_
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -19,8 +20,8 @@ struct Choice {
   // Empty if the op has nothing to write.
   dnnl::primitive_desc_base descriptor;
   std::vector<Builder::Bound> bound;
-  // For each operand.
-  std::vector<bool> staged;
+  // For each operand, what it is copied to, if it is.
+  std::vector<std::optional<TensorDesc>> staged;
 
   bool empty() const { return !descriptor; }
   bool copies() const;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -11,6 +13,11 @@ absl::Status Check(Signature& op) {
 }
 
 dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  // oneDNN's eltwise keeps the type, and takes binary post-ops only.
+  if (op.Find(Arg::kSrc)->type != op.Find(Arg::kDst)->type ||
+      !std::ranges::all_of(op.post_ops, IsBinary, &PostOpDesc::algorithm)) {
+    return builder.Chain({{op.algorithm, op.alpha, op.beta}});
+  }
   return dnnl::eltwise_forward::primitive_desc(
       builder.engine(), dnnl::prop_kind::forward_inference,
       Native(op.algorithm), builder.Bind(Arg::kSrc, DNNL_ARG_SRC),

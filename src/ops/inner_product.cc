@@ -15,6 +15,11 @@ absl::Status Check(Signature& op) {
     return Invalid(Shape(op, Arg::kSrc), " but ", Shape(op, Arg::kWeights),
                    "; all sizes after the first must match");
   }
+  // oneDNN can choose a pair of image layouts that it then reads wrongly.
+  for (Operand& operand : op.operands) {
+    TensorDesc& desc = operand.desc;
+    if (desc.dims.size() > 2 && desc.layout == Layout::Any()) desc.layout = {};
+  }
   RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
   return ExpectDims(op, Arg::kDst, {src[0], outputs});
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,7 @@ const std::vector<std::pair<Blocking, Tag>>& BlockedTags() {
   return *tags;
 }
 
+// Tag::undef if there is none.
 Tag FindTag(const TensorDesc& desc) {
   const Blocking wanted = BlockingOf(desc);
   // A dim that fits in one block may stand anywhere in the order, and verbose
@@ -51,8 +53,44 @@ Tag FindTag(const TensorDesc& desc) {
       equivalent = tag;
     }
   }
-  if (equivalent != Tag::undef) return equivalent;
-  throw dnnl::error(dnnl_unimplemented, "it has no such blocked layout");
+  return equivalent;
+}
+
+dnnl::memory::desc NativeBlocked(const TensorDesc& desc) {
+  if (const Tag tag = FindTag(desc); tag != Tag::undef) {
+    return {Native(desc.dims), Native(desc.type), tag};
+  }
+  // Broadcasting puts dims of size 1 in front, which can leave the list.
+  Blocking rest = BlockingOf(desc);
+  if (desc.dims[0] != 1 || rest.BlockSize(0) != 1) {
+    throw dnnl::error(dnnl_unimplemented, "it has no such blocked layout");
+  }
+  std::erase(rest.order, 0);
+  for (int& dim : rest.order) --dim;
+  for (Blocking::Block& block : rest.blocks) --block.dim;
+  return NativeBlocked({desc.type,
+                        std::span(desc.dims.begin() + 1, desc.dims.end()),
+                        Layout::Tag(rest.Tag())})
+      .reshape(Native(desc.dims));
+}
+
+// Where a dim of size 1 stands changes no address, but oneDNN's kernels guess
+// the layout from its stride, and can guess wrong.
+Dims SafeStrides(const TensorDesc& desc) {
+  const Dims strides = StridesOf(desc);
+  if (desc.layout.kind() != Layout::Kind::kTag || IsChannelsLast(desc))
+    return strides;
+  for (const Layout& usual : {Layout(), Layout::ChannelsLast()}) {
+    TensorDesc other = {desc.type, desc.dims, usual};
+    Normalize(other).IgnoreError();
+    const Dims others = StridesOf(other);
+    bool same = true;
+    for (int i = 0; i < strides.size(); ++i) {
+      same = same && (desc.dims[i] == 1 || strides[i] == others[i]);
+    }
+    if (same) return others;
+  }
+  return UsualStrides(desc.dims, strides);
 }
 
 }  // namespace
@@ -141,8 +179,8 @@ dnnl::memory::desc Native(const TensorDesc& desc) {
   const dnnl::memory::dims dims = Native(desc.dims);
   const NativeType type = Native(desc.type);
   if (desc.layout.kind() == Layout::Kind::kAny) return {dims, type, Tag::any};
-  if (IsBlocked(desc)) return {dims, type, FindTag(desc)};
-  return {dims, type, Native(StridesOf(desc))};
+  if (IsBlocked(desc)) return NativeBlocked(desc);
+  return {dims, type, Native(SafeStrides(desc))};
 }
 
 dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc) {

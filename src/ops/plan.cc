@@ -4,6 +4,7 @@
 
 #include "ops/check.h"
 #include "ops/choice.h"
+#include "ops/staging.h"
 
 namespace primcache::ops {
 namespace {
@@ -46,17 +47,17 @@ void AddSteps(const Choice& choice, Plan& plan) {
       continue;
     }
     const Operand& operand = plan.signature.operands[index];
-    const int given =
-        AddMemory(plan, {.desc = Native(operand.desc), .operand = index});
-    if (!choice.staged[index]) {
+    const std::optional<TensorDesc>& copy = choice.staged[index];
+    const TensorDesc view = copy && copy->dims != operand.desc.dims
+                                ? RepeatedRows(operand.desc, copy->dims[0])
+                                : operand.desc;
+    const int given = AddMemory(plan, {.desc = Native(view), .operand = index});
+    if (!copy) {
       main.arguments.emplace_back(id, given);
       continue;
     }
-    dnnl::memory::desc desc = choice.DescOf(id);
-    // oneDNN does not describe every argument, but those are staged plain.
-    if (desc.is_zero()) {
-      desc = Native(TensorDesc{operand.desc.type, operand.desc.dims});
-    }
+    const dnnl::memory::desc desc =
+        copy->layout == Layout::Any() ? choice.DescOf(id) : Native(*copy);
     const int staged =
         AddMemory(plan, {.desc = desc, .source = Source::kScratchpad});
     main.arguments.emplace_back(id, staged);

@@ -27,7 +27,8 @@ class Binding : public store::Slot {
   const BufferRules& rules() const { return rules_; }
 
   // For buffers that the rules accept.
-  absl::Status Run(Worker& worker, const Buffer* buffers) {
+  [[gnu::always_inline]] absl::Status Run(Worker& worker,
+                                          const Buffer* buffers) {
     for (Pointer& pointer : operands_)
       pointer.Set(buffers[pointer.source].data);
     if (scratchpad_bytes_ > 0) PointAt(worker.ScratchpadOf(scratchpad_bytes_));

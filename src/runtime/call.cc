@@ -51,6 +51,12 @@ namespace {
 
 }  // namespace
 
+void Call::Spill() {
+  if (spilled_.empty()) spilled_.assign(buffers_, buffers_ + count_);
+  spilled_.emplace_back();
+  buffers_ = spilled_.data();
+}
+
 absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
   Runtime& runtime = Runtime::Of(context);
   if (!runtime.status().ok()) [[unlikely]] {

@@ -3,7 +3,9 @@
 #ifndef PRIMCACHE_RUNTIME_CALL_H_
 #define PRIMCACHE_RUNTIME_CALL_H_
 
-#include "absl/container/inlined_vector.h"
+#include <cstdint>
+#include <vector>
+
 #include "absl/status/status.h"
 #include "device/guard.h"
 #include "primcache/execute.h"
@@ -26,7 +28,7 @@ class Call {
     absl::Status status = device::Guard([&] {
       Call call(kind);
       describe(call);
-      return Run(context, call.key_, call.buffers_.data());
+      return Run(context, call.key_, call.buffers_);
     });
     if (status.ok()) [[likely]] {
       return status;
@@ -35,10 +37,13 @@ class Call {
   }
 
   // Leaves out a tensor that is not present.
-  void Add(Arg arg, const ConstTensor& tensor) {
+  [[gnu::always_inline]] void Add(Arg arg, const ConstTensor& tensor) {
     if (!tensor.present()) return;
     key_.AddOperand(arg, tensor.desc());
-    buffers_.push_back({tensor.data(), tensor.bytes()});
+    if (count_ >= kInlineBuffers) [[unlikely]] {
+      Spill();
+    }
+    buffers_[count_++] = {tensor.data(), tensor.bytes()};
   }
 
   void Add(const PostOps& post_ops) {
@@ -54,10 +59,19 @@ class Call {
   }
 
  private:
+  static constexpr uint32_t kInlineBuffers = 24;
+
   explicit Call(OpKind kind) : key_(kind) {}
+  // Makes room for one more buffer, on the heap.
+  void Spill();
 
   Key key_;
-  absl::InlinedVector<Buffer, 16> buffers_;
+  Buffer* buffers_ = inline_;
+  uint32_t count_ = 0;
+  std::vector<Buffer> spilled_;
+  union {  // Left uninitialised.
+    Buffer inline_[kInlineBuffers];
+  };
 };
 
 }  // namespace primcache::runtime

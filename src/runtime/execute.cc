@@ -78,13 +78,17 @@ absl::StatusOr<NativeOp> ToNative(const Signature& signature,
     ASSIGN_OR_RETURN(const ops::Canonical op, ops::Canonicalize(signature));
     ASSIGN_OR_RETURN(const ops::Choice choice,
                      ops::Choose(op.signature, engine, ops::DefaultMathMode()));
-    NativeOp native = {choice.descriptor,
-                       std::vector<int>(op.positions.size())};
+    NativeOp native = {choice.descriptor, {}};
+    native.arguments.resize(op.positions.size());
     bool direct =
         !choice.copies() && choice.bound.size() == op.positions.size();
     for (const auto [id, index] : choice.bound) {
       direct = direct && index != ops::Builder::kZeros;
-      if (direct) native.argument_ids[op.positions[index]] = id;
+      if (!direct) break;
+      const TensorDesc& desc = op.signature.operands[index].desc;
+      native.arguments[op.positions[index]] = {id, desc.layout == Layout::Any()
+                                                       ? choice.DescOf(id)
+                                                       : ops::Native(desc)};
     }
     if (direct) return native;
     return absl::UnimplementedError(

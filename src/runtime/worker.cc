@@ -20,11 +20,15 @@ Worker::Worker(store::Store& store,
   store_.AddTable(*table_);
 }
 
-Worker::~Worker() { store_.RemoveTable(*table_, thread_); }
+Worker::~Worker() {
+  store_.RemoveTable(*table_, thread_);
+  store_.ReleaseScratchpad(scratchpad_.bytes());
+}
 
 void Worker::GrowScratchpad(size_t bytes) {
-  scratchpad_ = {};
+  store_.ReleaseScratchpad(std::exchange(scratchpad_, {}).bytes());
   scratchpad_ = device::Scratchpad(*stream_.engine(), bytes);
+  store_.ChargeScratchpad(bytes);
 }
 
 }  // namespace primcache::runtime

@@ -35,7 +35,7 @@ class Key {
   Key(const Key&) = delete;
   Key& operator=(const Key&) = delete;
 
-  void AddOperand(Arg arg, const TensorDesc& desc) {
+  [[gnu::always_inline]] void AddOperand(Arg arg, const TensorDesc& desc) {
     const Dims& layout = LayoutWords::Of(desc.layout);
     uint64_t* out = Extend(1 + desc.dims.size() + layout.size());
     *out++ = kOperand | Byte(arg, 1) | Byte(desc.type, 2) |

@@ -99,14 +99,7 @@ absl::Status NormalizeStrided(TensorDesc& desc) {
     desc.layout = ToLayout({std::move(order), {}});
     return absl::OkStatus();
   }
-  // oneDNN's kernels do read the strides of size-1 dims, so those get the value
-  // that a row-major tensor would have.
-  int64_t extent = 1;
-  for (int i = strides.size() - 1; i >= 0; --i) {
-    if (desc.dims[i] == 1) strides[i] = extent;
-    extent = std::max(extent, strides[i] * desc.dims[i]);
-  }
-  desc.layout = Layout::Strided(strides);
+  desc.layout = Layout::Strided(UsualStrides(desc.dims, strides));
   return absl::OkStatus();
 }
 
@@ -234,10 +227,24 @@ bool IsBlocked(const TensorDesc& desc) {
   return std::ssize(desc.layout.tag()) > desc.dims.size();
 }
 
+bool IsChannelsLast(const TensorDesc& desc) {
+  TensorDesc other = {desc.type, desc.dims, Layout::ChannelsLast()};
+  return desc.dims.size() >= 3 && Normalize(other).ok() && other == desc;
+}
+
 Dims StridesOf(const TensorDesc& desc) {
   return desc.layout.kind() == Kind::kStrided
              ? desc.layout.strides()
              : DenseStrides(desc.dims, BlockingOf(desc).order);
+}
+
+Dims UsualStrides(const Dims& dims, Dims strides) {
+  int64_t extent = 1;
+  for (int i = strides.size() - 1; i >= 0; --i) {
+    if (dims[i] == 1) strides[i] = extent;
+    extent = std::max(extent, strides[i] * dims[i]);
+  }
+  return strides;
 }
 
 size_t SpanBytes(const TensorDesc& desc) {

@@ -47,8 +47,12 @@ int64_t ElementCount(const Dims& dims);
 // For a plain or tagged layout.
 Blocking BlockingOf(const TensorDesc& desc);
 bool IsBlocked(const TensorDesc& desc);
+// Of three dims or more, with dim 1 innermost and the rest in order.
+bool IsChannelsLast(const TensorDesc& desc);
 // For a layout without blocks.
 Dims StridesOf(const TensorDesc& desc);
+// `strides`, but each dim of size 1 steps over all that follows it.
+Dims UsualStrides(const Dims& dims, Dims strides);
 // From the first element to the end of the last, padding included.
 size_t SpanBytes(const TensorDesc& desc);
 // Whether two elements can share an address, as under a stride of 0.

@@ -19,6 +19,8 @@ struct KeyView {
   friend bool operator==(const KeyView& a, const KeyView& b) {
     if (a.words.size() != b.words.size()) return false;
     uint64_t difference = 0;
+
+#pragma GCC unroll 4
     for (size_t i = 0; i < a.words.size(); ++i) {
       difference |= a.words[i] ^ b.words[i];
     }

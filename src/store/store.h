@@ -76,6 +76,9 @@ class Store {
   void SetBudget(size_t bytes);
   void SetSessionBudget(SessionId id, size_t bytes);
 
+  void ChargeScratchpad(size_t bytes) { meter_->scratchpads += bytes; }
+  void ReleaseScratchpad(size_t bytes) { meter_->scratchpads -= bytes; }
+
   Stats Report() const;
 
  private:

@@ -4,7 +4,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# For programs too, so that they can share the precompiled headers.
+add_compile_options(-fPIC -fno-semantic-interposition)
 # -O3 doubles the build time and measures no faster.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -35,3 +36,20 @@ endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_link_options(LINKER:--allow-shlib-undefined)
 endif()
+
+# primcache_precompile(NAME HEADERS ... LINKS ...) precompiles outside headers
+# once, for targets that then pass NAME to target_precompile_headers(REUSE_FROM).
+# Parsing them is otherwise two thirds of the build.
+function(primcache_precompile name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;LINKS")
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  target_link_libraries(${name} PRIVATE absl::statusor DNNL::dnnl ${arg_LINKS})
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <atomic> <chrono> <functional> <map> <memory> <mutex> <span> <thread>
+    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+    <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>
+    <oneapi/dnnl/dnnl.hpp> ${arg_HEADERS})
+endfunction()
+
+primcache_precompile(primcache_headers)

@@ -1,0 +1,124 @@
+#include "ops/staging.h"
+
+#include <algorithm>
+
+#include "oneapi/dnnl/dnnl_common.hpp"
+#include "ops/family.h"
+#include "ops/window.h"
+#include "signature/layout.h"
+
+namespace primcache::ops {
+namespace {
+
+using Kind = Layout::Kind;
+
+// The layouts that oneDNN's own tests dwell on, besides the plain one.
+bool IsImageLayout(const TensorDesc& desc) {
+  if (desc.layout.kind() == Kind::kAny || IsChannelsLast(desc)) return true;
+  if (!IsBlocked(desc) || desc.dims.size() < 3) return false;
+  const Blocking blocking = BlockingOf(desc);
+  return std::ranges::is_sorted(blocking.order) &&
+         blocking.blocks.size() == 1 && blocking.blocks[0].dim == 1;
+}
+
+// Kernels that walk an Nx(C)x1x1 tensor lose their place in a per-channel
+// operand.
+bool NeedsFullSize(const Signature& op, const Operand& operand) {
+  const Dims& dst = op.Find(Arg::kDst)->dims;
+  return operand.arg == Arg::kPostOp && dst.size() >= 3 && dst[0] > 1 &&
+         ElementCount(dst) == dst[0] * dst[1] && operand.desc.dims[0] == 1 &&
+         operand.desc.dims[1] > 1;
+}
+
+// A kernel finds a post-op operand's element from the address in dst. It gets
+// that wrong for other pairs of layout and broadcast than these.
+bool FindsItsElements(const TensorDesc& operand, const TensorDesc& dst) {
+  const int64_t count = ElementCount(operand.dims);
+  const bool residual =
+      operand.dims == dst.dims &&
+      (operand.layout == dst.layout || dst.layout == Layout::Any());
+  return count == 1 ||
+         (IsImageLayout(dst) && (count == operand.dims[1] || residual));
+}
+
+bool NeedsPlainDst(const Signature& op) {
+  return std::ranges::any_of(op.operands, [&](const Operand& operand) {
+    return operand.arg == Arg::kPostOp &&
+           (NeedsFullSize(op, operand) ||
+            !FindsItsElements(operand.desc, *op.Find(Arg::kDst)));
+  });
+}
+
+// An inner product over an image flattens src and the weights, and does not
+// notice when they flatten differently, even in layouts of its own choosing.
+bool FlattensSafely(const Signature& op) {
+  const TensorDesc& src = *op.Find(Arg::kSrc);
+  return IsChannelsLast(src) && src.layout == op.Find(Arg::kWeights)->layout;
+}
+
+std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
+                                   Staging staging) {
+  const TensorDesc& desc = operand.desc;
+  if (desc.layout.kind() == Kind::kAny || op.kind == OpKind::kReorder) {
+    return std::nullopt;
+  }
+  const std::optional<Layout> plain = desc.layout.kind() == Kind::kPlain
+                                          ? std::nullopt
+                                          : std::optional(Layout());
+  const bool weights = operand.arg == Arg::kWeights;
+  const bool follows_dst =
+      operand.arg == Arg::kDst ||
+      (operand.arg == Arg::kSrc && !FamilyOf(op.kind)->compute_bound);
+
+  if (staging == Staging::kPlain || (follows_dst && NeedsPlainDst(op)))
+    return plain;
+  if (!weights && operand.arg != Arg::kSrc && operand.arg != Arg::kDst) {
+    // Kernels read a bias or the like as plain, whatever its descriptor says.
+    // Only a residual laid out like dst is worth the risk.
+    const TensorDesc& dst = *op.Find(Arg::kDst);
+    const bool residual = operand.arg == Arg::kPostOp &&
+                          staging != Staging::kAll && desc.dims == dst.dims &&
+                          desc.layout == dst.layout && !NeedsPlainDst(op);
+    return residual && desc.layout.kind() != Kind::kStrided ? std::nullopt
+                                                            : plain;
+  }
+  if (op.kind == OpKind::kInnerProduct && desc.dims.size() > 2) {
+    return FlattensSafely(op) ? std::nullopt : plain;
+  }
+  if (staging == Staging::kAll || (staging == Staging::kWeights && weights)) {
+    return Layout::Any();
+  }
+  // oneDNN judges density by size, so it can take such a tensor for dense.
+  return OverlapsItself(desc) ? plain : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
+                                 Staging staging) {
+  if (NeedsFullSize(op, operand)) {
+    return TensorDesc{operand.desc.type, op.Find(Arg::kDst)->dims};
+  }
+  const std::optional<Layout> layout = StagedLayout(op, operand, staging);
+  if (!layout) return std::nullopt;
+  return TensorDesc{operand.desc.type, operand.desc.dims, *layout};
+}
+
+TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows) {
+  TensorDesc view = row;
+  Dims strides = Repeat(row.dims.size(), 0);
+  view.dims[0] = rows;
+  if (IsBlocked(row)) {
+    // With blocks of other dims in the way, channels are no fixed step apart.
+    if (!IsImageLayout(row))
+      throw dnnl::error(dnnl_unimplemented,
+                        "it cannot repeat this blocked layout");
+    strides[1] = 1;
+  } else {
+    strides[1] = StridesOf(row)[1];
+  }
+  view.layout = Layout::Strided(UsualStrides(view.dims, strides));
+  return view;
+}
+
+}  // namespace primcache::ops
