@@ -1,0 +1,30 @@
+# Everything here sees primcache's public headers only.
+
+# All of the command-line tool but main(), so that tests can reach it.
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cc)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
+add_library(primcache_cli_parts STATIC ${cli_sources})
+target_include_directories(primcache_cli_parts PUBLIC .)
+target_link_libraries(primcache_cli_parts PUBLIC primcache absl::cleanup
+  absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
+  nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+
+add_executable(primcache_cli cli/main.cc)
+set_target_properties(primcache_cli PROPERTIES OUTPUT_NAME primcache)
+target_compile_definitions(primcache_cli PRIVATE PRIMCACHE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(primcache_cli PRIVATE primcache_cli_parts CLI11::CLI11)
+# Parsing flags needs no speed, and optimising CLI11 takes half a minute.
+set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0
+  SKIP_PRECOMPILE_HEADERS ON)
+
+add_custom_target(primcache_programs DEPENDS primcache_cli)
+target_precompile_headers(primcache_cli_parts REUSE_FROM primcache_headers)
+
+# A sanitizer would only distort what the benchmarks measure.
+if(NOT PRIMCACHE_SANITIZER)
+  file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cc)
+  add_executable(primcache-bench ${bench_sources})
+  target_link_libraries(primcache-bench PRIVATE primcache_cli_parts benchmark::benchmark)
+  target_precompile_headers(primcache-bench REUSE_FROM primcache_headers)
+  add_dependencies(primcache_programs primcache-bench)
+endif()

@@ -1,0 +1,136 @@
+// The command line: which command, with which options, and the exit status.
+
+#include <exception>
+#include <functional>
+#include <iostream>
+#include <new>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "cli/replay/replay.h"
+#include "cli/terminal.h"
+
+namespace primcache::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+constexpr int kMaxThreads = 1024;
+
+using Command = std::function<absl::Status()>;
+
+// A flag whose text `read` turns into a value. CLI11's own conversions would
+// wrap a negative count around, and read 010 as eight.
+template <typename Target, typename Read>
+CLI::Option* AddValue(CLI::App& app, const std::string& flag,
+                      const std::string& type, Target& target, Read read,
+                      const std::string& help) {
+  const auto store = [&target, read, flag](const std::string& text) {
+    const auto value = read(text);
+    if (!value.ok()) {
+      throw CLI::ValidationError(flag, std::string(value.status().message()));
+    }
+    target = *value;
+  };
+  return app.add_option_function<std::string>(flag, store, help)
+      ->type_name(type);
+}
+
+template <typename T>
+auto Between(T least, T most = std::numeric_limits<T>::max()) {
+  return [=](const std::string& text) -> absl::StatusOr<T> {
+    if (T value = 0;
+        absl::SimpleAtoi(text, &value) && value >= least && value <= most) {
+      return value;
+    }
+    return absl::InvalidArgumentError(absl::StrCat(
+        "\"", text, "\" is not a whole number from ", least,
+        most == std::numeric_limits<T>::max() ? " up"
+                                              : absl::StrCat(" to ", most)));
+  };
+}
+
+absl::StatusOr<SessionId> ReadSession(const std::string& text) {
+  if (text == "default") return kDefaultSession;
+  if (text == "clearing") return kClearingSession;
+  if (SessionId id = 0; absl::SimpleAtoi(text, &id)) return id;
+  return absl::InvalidArgumentError(
+      "\"" + text + "\" is not default, clearing or a session ID");
+}
+
+void AddJson(CLI::App& app, bool& json) {
+  app.add_flag("--json", json, "Print one JSON object");
+}
+
+void AddReplay(CLI::App& parent, Command& command) {
+  static ReplayOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "replay", "Run the ops of a ONEDNN_VERBOSE log through the cache");
+  app.add_option("FILE", options.files,
+                 "Logs, plain or gzipped, or - for standard input")
+      ->required();
+  AddValue(app, "--threads", "N", options.threads, Between(1, kMaxThreads),
+           "Threads that each run the whole file");
+  AddValue(app, "--session", "default|clearing|ID", options.session,
+           ReadSession, "The session to run in");
+  AddValue(app, "--shape-capacity", "N", options.shape_capacity,
+           Between<size_t>(1), "Input shapes that the clearing session keeps");
+  AddValue(app, "--capacity", "N", options.capacity, Between<size_t>(0),
+           "Compiled primitives to keep; 0 turns caching off");
+  app.add_flag("--baseline", options.baseline,
+               "Also run the ops through oneDNN's own cache");
+  app.add_flag("--checksum", options.checksum,
+               "Sum the absolute values of all outputs");
+  AddJson(app, options.json);
+  app.callback([&] { command = [] { return Replay(options); }; });
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app(
+      "Shows what a oneDNN primitive cache is doing. With no command, replays "
+      "a "
+      "small built-in workload.",
+      "primcache");
+  app.set_version_flag("--version", "primcache " PRIMCACHE_VERSION);
+  app.require_subcommand(0, 1);
+  ReplayOptions built_in;
+  built_in.baseline = built_in.checksum = true;
+  Command command = [&] { return Replay(built_in); };
+  CLI::Option* json = app.add_flag(
+      "--json", built_in.json, "Print the built-in replay as one JSON object");
+  AddReplay(app, command);
+  for (CLI::App* subcommand : app.get_subcommands({}))
+    subcommand->excludes(json);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    Say(std::string(error.what()) + "; see --help");
+    return kWrongUsage;
+  }
+
+  absl::Status status = command();
+  if (!std::cout.flush()) {
+    status.Update(absl::DataLossError("cannot write to standard output"));
+  }
+  if (status.ok()) return 0;
+  Say(status.message());
+  return kFailed;
+}
+
+}  // namespace
+}  // namespace primcache::cli
+
+int main(int argc, char** argv) {
+  try {
+    return primcache::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    primcache::cli::Say("out of memory");
+  } catch (const std::exception& error) {
+    primcache::cli::Say(error.what());
+  }
+  return primcache::cli::kFailed;
+}

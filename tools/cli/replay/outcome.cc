@@ -1,0 +1,96 @@
+#include "cli/replay/outcome.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "cli/json.h"
+#include "cli/terminal.h"
+
+namespace primcache::cli {
+namespace {
+
+size_t SkippedCount(const Workload& workload) {
+  size_t count = 0;
+  for (const auto& [reason, lines] : workload.skipped) count += lines;
+  return count;
+}
+
+std::string CountersTable(const Stats& stats) {
+  Table table("lrrrrr");
+  table.Add({"", "hits", "misses", "compiles", "evictions", "compile time"});
+  const auto add = [&](std::string_view name, const Counters& counters) {
+    table.Add(
+        {std::string(name), FormatCount(counters.hits),
+         FormatCount(counters.misses), FormatCount(counters.compiles),
+         FormatCount(counters.evictions),
+         FormatSeconds(
+             std::chrono::duration<double>(counters.compile_time).count())});
+  };
+  for (const auto& [kind, counters] : stats.by_kind) add(Name(kind), counters);
+  add("all", stats.total);
+  return table.Text();
+}
+
+std::string PassesTable(const Outcome& outcome, bool checksum) {
+  Table table("lrr");
+  const auto add = [&](const char* name, auto format,
+                       double PassResult::* field) {
+    table.Add({name, format(outcome.ours.*field),
+               outcome.baseline ? format(*outcome.baseline.*field) : ""});
+  };
+  table.Add({"", "primcache", outcome.baseline ? "oneDNN's own cache" : ""});
+  add("time in calls", FormatSeconds, &PassResult::seconds);
+  add("median call", FormatSeconds, &PassResult::median_call_seconds);
+  add("resident growth", FormatBytes, &PassResult::resident_growth_bytes);
+  if (checksum) {
+    add(
+        "checksum", [](double sum) { return absl::StrFormat("%.12g", sum); },
+        &PassResult::checksum);
+  }
+  return table.Text();
+}
+
+Json PassAsJson(const PassResult& pass, bool checksum) {
+  return {{"checksum", checksum ? Json(pass.checksum) : Json()},
+          {"seconds", pass.seconds},
+          {"median_call_seconds", pass.median_call_seconds},
+          {"resident_growth_bytes", pass.resident_growth_bytes}};
+}
+
+}  // namespace
+
+std::string OutcomeAsText(const Outcome& outcome,
+                          const ReplayOptions& options) {
+  const Workload& workload = outcome.workload;
+  std::string text = absl::StrCat(
+      "Ran ", FormatCount(outcome.ours.ops), " ops (",
+      FormatCount(workload.ops.size()), " distinct) on ", options.threads,
+      options.threads == 1 ? " thread" : " threads", "; skipped ",
+      FormatCount(SkippedCount(workload)), ".\n");
+  Table skipped("rl");
+  for (const auto& [reason, lines] : workload.skipped) {
+    skipped.Add({FormatCount(lines), reason});
+  }
+  absl::StrAppend(&text, skipped.Text(), "\n", CountersTable(outcome.stats),
+                  "\n", PassesTable(outcome, options.checksum));
+  return text;
+}
+
+std::string OutcomeAsJson(const Outcome& outcome,
+                          const ReplayOptions& options) {
+  const Counters& total = outcome.stats.total;
+  Json json = {{"ops", outcome.ours.ops},
+               {"skipped", SkippedCount(outcome.workload)},
+               {"skipped_by_reason", outcome.workload.skipped},
+               {"skipped_lines", outcome.workload.damage.unreadable_lines},
+               {"hits", total.hits},
+               {"misses", total.misses},
+               {"compiles", total.compiles},
+               {"evictions", total.evictions}};
+  json.update(PassAsJson(outcome.ours, options.checksum));
+  if (outcome.baseline) {
+    json["baseline"] = PassAsJson(*outcome.baseline, options.checksum);
+  }
+  return ToText(json);
+}
+
+}  // namespace primcache::cli

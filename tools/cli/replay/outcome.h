@@ -1,0 +1,27 @@
+// What a replay found, and how it is printed.
+
+#ifndef PRIMCACHE_CLI_REPLAY_OUTCOME_H_
+#define PRIMCACHE_CLI_REPLAY_OUTCOME_H_
+
+#include <optional>
+#include <string>
+
+#include "cli/replay/pass.h"
+#include "cli/replay/replay.h"
+#include "primcache/stats.h"
+
+namespace primcache::cli {
+
+struct Outcome {
+  Workload workload;
+  PassResult ours;
+  Stats stats;
+  std::optional<PassResult> baseline;
+};
+
+std::string OutcomeAsText(const Outcome& outcome, const ReplayOptions& options);
+std::string OutcomeAsJson(const Outcome& outcome, const ReplayOptions& options);
+
+}  // namespace primcache::cli
+
+#endif  // PRIMCACHE_CLI_REPLAY_OUTCOME_H_

@@ -1,0 +1,69 @@
+#include "cli/replay/replay.h"
+
+#include <iostream>
+#include <memory>
+
+#include "absl/strings/str_join.h"
+#include "cli/replay/outcome.h"
+#include "cli/status_macros.h"
+#include "cli/terminal.h"
+
+namespace primcache::cli {
+namespace {
+
+Options CacheOptions(const ReplayOptions& options) {
+  return {.capacity = options.capacity.value_or(kUnlimited)};
+}
+
+absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {
+  if (options.files.empty()) return BuiltInWorkload(context);
+  return LoadLogs(context, options.files);
+}
+
+RunOp MakeRunner(Context& context, const Workload& workload,
+                 const ReplayOptions& options) {
+  set_cur_session_id(options.session);
+  set_cur_shape_capacity(options.shape_capacity);
+  return [&](uint32_t index, std::span<const Buffer> buffers) {
+    const Signature& op = workload.ops[index];
+    // A log does not mark requests, so each op's own input stands for one.
+    if (options.session == kClearingSession) {
+      set_cur_input_shape(absl::StrJoin(op.Find(Arg::kSrc)->dims, "x"));
+    }
+    return Execute(context, op, buffers);
+  };
+}
+
+}  // namespace
+
+absl::Status Replay(const ReplayOptions& options) {
+  auto context = std::make_unique<Context>(CacheOptions(options));
+  TRY(context->status());
+  Outcome outcome;
+  TRY(Assign(outcome.workload, Load(*context, options)));
+  const Workload& workload = outcome.workload;
+  for (const std::string& warning : workload.damage.warnings) Say(warning);
+  if (workload.sequence.empty() && workload.skipped.empty()) {
+    return absl::InvalidArgumentError(
+        "the log has create lines but no exec lines; capture it with "
+        "ONEDNN_VERBOSE=profile");
+  }
+
+  const Inputs inputs(workload);
+  PassOptions pass = {"primcache", options.threads, options.checksum,
+                      [&] { return MakeRunner(*context, workload, options); }};
+  TRY(Assign(outcome.ours, RunPass(workload, inputs, pass)));
+  outcome.stats = context->GetStats();
+  context.reset();
+
+  if (options.baseline) {
+    pass.label = "baseline";
+    pass.make_runner = [&] { return MakeBaselineRunner(workload); };
+    TRY(Assign(outcome.baseline, RunPass(workload, inputs, pass)));
+  }
+  std::cout << (options.json ? OutcomeAsJson(outcome, options)
+                             : OutcomeAsText(outcome, options));
+  return absl::OkStatus();
+}
+
+}  // namespace primcache::cli

@@ -1,0 +1,32 @@
+// `primcache replay`.
+
+#ifndef PRIMCACHE_CLI_REPLAY_REPLAY_H_
+#define PRIMCACHE_CLI_REPLAY_REPLAY_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "primcache/session.h"
+
+namespace primcache::cli {
+
+struct ReplayOptions {
+  // None for the built-in workload.
+  std::vector<std::string> files;
+  int threads = 1;
+  SessionId session = kDefaultSession;
+  size_t shape_capacity = 1;
+  std::optional<size_t> capacity;
+  bool baseline = false;
+  bool checksum = false;
+  bool json = false;
+};
+
+absl::Status Replay(const ReplayOptions& options);
+
+}  // namespace primcache::cli
+
+#endif  // PRIMCACHE_CLI_REPLAY_REPLAY_H_

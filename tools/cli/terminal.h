@@ -1,0 +1,56 @@
+// Text for people: tables, units, and messages on standard error.
+
+#ifndef PRIMCACHE_CLI_TERMINAL_H_
+#define PRIMCACHE_CLI_TERMINAL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace primcache::cli {
+
+// With all but printable ASCII escaped, so that a name from a file cannot
+// drive the terminal.
+std::string Printable(std::string_view text);
+
+// Writes "primcache: message" to standard error.
+void Say(std::string_view message);
+
+std::string FormatCount(uint64_t count);     // 19,906
+std::string FormatBytes(double bytes);       // 1.5 MiB
+std::string FormatSeconds(double seconds);   // 12.3 ms
+std::string FormatPercent(double fraction);  // 93.2%
+
+class Table {
+ public:
+  // 'l' or 'r' for each column.
+  explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
+
+  void Add(std::vector<std::string> cells);
+  std::string Text() const;
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+// One line on standard error that is rewritten, if that is a terminal.
+class Progress {
+ public:
+  explicit Progress(std::string label);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void Show(uint64_t done, uint64_t total) const;
+
+ private:
+  std::string label_;
+  bool visible_;
+};
+
+}  // namespace primcache::cli
+
+#endif  // PRIMCACHE_CLI_TERMINAL_H_
