@@ -1,0 +1,33 @@
+include(GoogleTest)
+
+# Test bodies are not worth optimising; the reference loops are.
+primcache_precompile(primcache_test_headers HEADERS <gtest/gtest.h> <random> LINKS GTest::gtest)
+target_compile_options(primcache_test_headers PRIVATE -O0)
+file(GLOB loops CONFIGURE_DEPENDS support/array.cc support/reference*.cc)
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc)
+add_executable(primcache_tests ${test_sources})
+target_compile_options(primcache_tests PRIVATE -O0)
+target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(primcache_tests PRIVATE primcache_cli_parts GTest::gtest_main
+  TBB::tbb ${OpenMP_CXX_LIBRARIES})
+target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
+set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS
+  "PRIMCACHE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PRIMCACHE_BIN_DIR=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
+add_dependencies(primcache_tests primcache_programs)
+
+if(PRIMCACHE_SANITIZER)
+  # These run for minutes inside oneDNN, which no sanitizer sees into.
+  set(filter TEST_FILTER "-Shared*")
+else()
+  add_executable(allocation_test runtime/allocation_main.cc)
+  target_link_libraries(allocation_test PRIVATE primcache)
+  target_compile_options(allocation_test PRIVATE -O0)
+  add_test(NAME Hit.AllocatesNothingOfOurs COMMAND allocation_test)
+  include(docs/examples.cmake)
+endif()
+
+# Tests run side by side, so OpenMP's threads must sleep and not spin.
+gtest_discover_tests(primcache_tests ${filter} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -1,0 +1,160 @@
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "support/shell.h"
+
+namespace primcache::test {
+namespace {
+
+// 40 executions of 16 distinct ops.
+const std::string kLog = Fixture("small.log");
+
+Ran Replay(const std::string& arguments) {
+  Ran ran = Shell("primcache replay --json " + arguments);
+  EXPECT_EQ(ran.status, 0) << ran.err;
+  return ran;
+}
+
+TEST(Replay, RunsEachExecLineOnce) {
+  const Ran ran = Replay(kLog);
+  EXPECT_EQ(ran.Number("/ops"), 40);
+  EXPECT_EQ(ran.Number("/skipped"), 0);
+  EXPECT_EQ(ran.Number("/hits") + ran.Number("/misses"), 40);
+  EXPECT_EQ(ran.Number("/compiles"), 16);
+  EXPECT_EQ(ran.Number("/evictions"), 0);
+  EXPECT_EQ(ran.err, "");
+}
+
+TEST(Replay, ThreadsShareCompilesAndInANamedSessionEntries) {
+  const double misses = Replay(kLog).Number("/misses");
+  const Ran own = Replay(kLog + " --threads 2");
+  const Ran shared = Replay(kLog + " --threads 2 --session 7");
+  EXPECT_EQ(own.Number("/misses"), 2 * misses);
+  EXPECT_EQ(own.Number("/compiles"), misses);
+  EXPECT_EQ(shared.Number("/misses"), misses);
+  EXPECT_EQ(shared.Number("/compiles"), misses);
+}
+
+TEST(Replay, TheChecksumIsTheSameInAnyCacheAndWithoutOne) {
+  const Ran plain = Replay(kLog + " --checksum --baseline");
+  const double checksum = plain.Number("/checksum");
+  EXPECT_GT(checksum, 0);
+  EXPECT_EQ(plain.Number("/baseline/checksum"), checksum);
+  for (const char* flags :
+       {"--capacity 0", "--capacity 1", "--session clearing", "--session 7"}) {
+    EXPECT_EQ(Replay(kLog + " --checksum " + flags).Number("/checksum"),
+              checksum)
+        << flags;
+  }
+}
+
+TEST(Replay, TheChecksumAddsUpTheOutputs) {
+  // Each of the 6 rows of a softmax sums to 1, whatever its data.
+  const Folder folder;
+  const std::string log = folder.Write(
+      "log",
+      "onednn_verbose,v1,primitive,exec,cpu,softmax,jit:avx2,forward_inference,"
+      "src:f32::blocked:ab::f0 dst:f32::blocked:ab::f0,,alg:softmax_accurate "
+      "axis:1,6x50,0.1\n");
+  EXPECT_NEAR(Replay(log + " --checksum").Number("/checksum"), 6, 1e-5);
+}
+
+TEST(Replay, ReadsGzipFromStandardInput) {
+  const Ran ran = Shell("gzip -c " + kLog + " | primcache replay - --json");
+  EXPECT_EQ(ran.Number("/ops"), 40);
+}
+
+TEST(Replay, CountsWhatItSkipsByReason) {
+  const std::string start = "onednn_verbose,v1,primitive,exec,cpu,";
+  const std::string copy =
+      "reorder,jit,undef,src:f32::blocked:ab::f0 dst:f32::blocked:ba::f0,,,";
+  const Folder folder;
+  const Ran ran = Replay(folder.Write(
+      "log", absl::StrCat(start, copy, "4x4,0.1\n", start, copy,
+                          "1000000x1000000,0.1\n", start,
+                          "eltwise,jit,backward_data,data:f32::blocked:a::f0,,"
+                          "alg:eltwise_relu,4,0.1\n",
+                          start, "teleport,jit,undef,,,,4,0.1\n", start,
+                          "reorder,jit")));
+  EXPECT_EQ(ran.Number("/ops"), 1);
+  EXPECT_EQ(ran.Number("/skipped"), 3);
+  EXPECT_EQ(ran.Number("/skipped_lines"), 1);
+  for (const char* reason : {"above the limit", "backward", "teleport"}) {
+    EXPECT_TRUE(Contains(ran.Json("/skipped_by_reason"), reason));
+  }
+  EXPECT_TRUE(Contains(ran.err, "line 5"));
+}
+
+TEST(Replay, OneDnnChoosesAgainWhereTheLoggedChoiceIsSlowHere) {
+  const Folder folder;
+  const std::string log =
+      folder.Write("log",
+                   "onednn_verbose,v1,primitive,exec,cpu,convolution,other:cpu,"
+                   "forward_inference,"
+                   "src:f32:a:blocked:aBcd4b::f0 "
+                   "wei:f32:a:blocked:ABcd4b4a::f0 bia:undef::undef::: "
+                   "dst:f32:a:blocked:dcba::f0,,alg:convolution_direct,mb2_"
+                   "ic32oc32_ih8oh8kh3sh1dh0ph1_iw8ow8kw3sw1dw0pw1,1\n");
+  const Ran ran =
+      Shell("ONEDNN_VERBOSE=1 primcache replay " + log + " | grep ,exec,");
+  EXPECT_TRUE(Contains(ran.out, "mb2_ic32oc32"));
+  EXPECT_FALSE(Contains(ran.out, ",ref"));
+  EXPECT_FALSE(Contains(ran.out, ",reorder,"));
+}
+
+TEST(CommandLine, WithNoArgumentsReplaysTheBuiltInWorkload) {
+  const Ran ran = Shell("primcache --json");
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  EXPECT_EQ(ran.Number("/skipped"), 0);
+  EXPECT_GT(ran.Number("/hits"), 10 * ran.Number("/misses"));
+  EXPECT_EQ(ran.Number("/checksum"), ran.Number("/baseline/checksum"));
+}
+
+TEST(CommandLine, WrongUsageExitsWithTwo) {
+  for (const std::string& arguments :
+       {std::string("replay"), std::string("frobnicate"),
+        "replay " + kLog + " --threads 0", "replay " + kLog + " --capacity -1",
+        "replay " + kLog + " --session mine"}) {
+    const Ran ran = Shell("primcache " + arguments);
+    EXPECT_EQ(ran.status, 2) << arguments;
+    EXPECT_EQ(ran.out, "");
+    EXPECT_TRUE(Contains(ran.err, "--help"));
+  }
+}
+
+TEST(CommandLine, AFailureExitsWithOneAndItsCause) {
+  const Folder folder;
+  const std::pair<std::string, std::string> cases[] = {
+      {folder.Path("absent"), "No such file"},
+      {folder.Path(""), "Is a directory"},
+      {folder.Write("empty", ""), "ONEDNN_VERBOSE"},
+      {kLog + " >/dev/full", "standard output"}};
+  for (const auto& [arguments, cause] : cases) {
+    const Ran ran = Shell("primcache replay " + arguments);
+    EXPECT_EQ(ran.status, 1) << arguments;
+    EXPECT_TRUE(Contains(ran.err, cause));
+  }
+}
+
+TEST(SharedLogs, ReplayAsTheSameKindsAndProblems) {
+  NEEDS_SHARED_DATA();
+  const std::string columns =
+      " | grep ,primitive,exec, | cut -d, -f6,12 | cksum";
+  const Folder folder;
+  for (const auto& [name, ops] :
+       {std::pair("resnet18", 19906), std::pair("bert", 6403)}) {
+    const std::string log = SharedData(absl::StrCat("logs/", name, ".log.gz"));
+    const std::string out = folder.Path(name);
+    const Ran ran = Shell(absl::StrCat(
+        "OMP_NUM_THREADS=1 ONEDNN_VERBOSE=1 primcache replay --json ", log,
+        " >", out, " && grep -v ^onednn_verbose ", out));
+    EXPECT_EQ(ran.Number("/ops"), ops);
+    EXPECT_EQ(ran.Number("/skipped"), 0);
+    EXPECT_EQ(ran.Number("/compiles"), ops == 19906 ? 1351 : 821);
+    EXPECT_EQ(Shell(absl::StrCat("cat ", out, columns)).out,
+              Shell(absl::StrCat("gzip -dc ", log, columns)).out);
+  }
+}
+
+}  // namespace
+}  // namespace primcache::test

@@ -1,0 +1,68 @@
+#include "primcache/primcache.h"
+#include "support/reference.h"
+#include "support/sample.h"
+#include "support/scenario.h"
+#include "support/status.h"
+
+namespace primcache::test {
+namespace {
+
+TEST(Convolution, AgreesWithPlainLoops) {
+  ForEachSeed(300, [](Sampler& random, Context& context) {
+    const int64_t spatial = random.Between(1, 3);
+    const int64_t groups = random.Pick({1, 1, 1, 2, 8});
+    const reference::Window window = {
+        random.Sizes(spatial, 1, 2),
+        random.Sizes(spatial, 1, random.Pick({1, 2})),
+        random.Sizes(spatial, 0, 2), random.Sizes(spatial, 0, 2)};
+    const Shape channels =
+        random.Sizes(2, 1, groups == 8 ? random.Pick({1, 2}) : 17);
+    Shape image = {random.Between(1, 2), groups * channels[1]};
+    Shape filter = {groups * channels[0], channels[1]};
+    for (int i = 0; i < spatial; ++i) {
+      filter.push_back(random.Between(1, 3));
+      image.push_back((filter.back() - 1) * window.dilations[i] +
+                      random.Between(1, 9 / spatial));
+    }
+    Sample& src = random.Input(image);
+    Shape given = filter;
+    if (groups > 1 ? random.Chance(0.7) : random.Chance(0.1)) {
+      given[0] = channels[0];
+      given.insert(given.begin(), groups);
+    }
+    Sample& weights = groups > 1 && given == filter ? random.Plain(given)
+                                                    : random.Input(given);
+    Array flat = weights.Read();
+    flat.shape = filter;
+    Array expected = reference::Convolution(src.Read(), flat, window, groups);
+    Sample& dst = random.Output(expected.shape);
+    const Fused fused = random.AnyPostOps(expected.shape);
+    ConvolutionOptions options = {.strides = window.strides,
+                                  .dilations = window.dilations,
+                                  .pad_begin = window.pad_begin,
+                                  .pad_end = window.pad_end,
+                                  .groups = groups,
+                                  .post_ops = fused.post_ops};
+    if (random.Chance(0.5)) {
+      Sample& bias = random.Input(Shape{filter[0]});
+      options.bias = bias.tensor();
+      expected = reference::AddChannelBias(expected, bias.Read());
+    }
+    expected = fused.Apply(expected, dst.Read());
+    ASSERT_OK(Convolution(context, src, weights, dst, options));
+    EXPECT_TRUE(dst.Matches(expected, 5e-5));
+  });
+}
+
+TEST(Convolution, OverNoChannelsGivesTheBias) {
+  Context context;
+  const std::vector<float> none;
+  const std::vector<float> bias = {3, 4};
+  std::vector<float> dst(4, 9);
+  ASSERT_OK(Convolution(context, {none, {1, 0, 4}}, {none, {2, 0, 3}},
+                        {dst, {1, 2, 2}}, {.bias = {bias, {2}}}));
+  EXPECT_EQ(dst, (std::vector<float>{3, 3, 4, 4}));
+}
+
+}  // namespace
+}  // namespace primcache::test

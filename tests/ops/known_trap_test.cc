@@ -1,0 +1,91 @@
+#include "primcache/execute.h"
+#include "primcache/primcache.h"
+#include "support/reference.h"
+#include "support/sample.h"
+#include "support/scenario.h"
+#include "support/status.h"
+
+namespace primcache::test {
+namespace {
+
+// Each of these gives a wrong result, and no error, when handed to oneDNN 3.13
+// as it is.
+
+Sample& Laid(Sampler& random, const Shape& shape, const Layout& layout) {
+  return random.Plain(random.Values(shape), DataType::kF32, layout);
+}
+
+TEST(KnownTrap, ABiasWithGapsOrBlocks) {
+  Context context;
+  Sampler random(0);
+  Sample& src = random.Plain({1, 4, 2});
+  Sample& weights = random.Plain({1, 2, 3});
+  for (const Layout& layout :
+       {Layout::Tag("aBc8b"), Layout::Strided({6, 6, 2})}) {
+    Sample& bias = Laid(random, {1, 1, 3}, layout);
+    Sample& dst = random.Plain({1, 4, 3});
+    ASSERT_OK(Matmul(context, src, weights, dst, {.bias = bias.tensor()}));
+    EXPECT_TRUE(dst.Matches(reference::Binary(
+        Algorithm::kAdd, reference::Matmul(src.Read(), weights.Read()),
+        bias.Read())));
+  }
+}
+
+TEST(KnownTrap, ADimOfSizeOneInAnOddPlace) {
+  Context context;
+  Sampler random(0);
+  Sample& src = Laid(random, {1, 2, 7, 2}, Layout::Tag("dbca"));
+  Sample& weights = random.Plain({2, 39});
+  Sample& dst = random.Plain({1, 2, 7, 39});
+  ASSERT_OK(Matmul(context, src, weights, dst));
+  EXPECT_TRUE(dst.Matches(reference::Matmul(src.Read(), weights.Read())));
+}
+
+TEST(KnownTrap, ABroadcastPostOpOverAnUnusualDst) {
+  Context context;
+  Sampler random(0);
+  const std::pair<Shape, Layout> cases[] = {{{20, 2}, Layout::Tag("ba")},
+                                            {{6, 4, 1}, {}}};
+  for (const auto& [shape, layout] : cases) {
+    Sample& x = Laid(random, shape, layout);
+    Shape row = shape;
+    row[0] = 1;
+    Sample& operand = random.Plain(row);
+    const Array expected = reference::Binary(
+        Algorithm::kAdd, reference::Softmax(x.Read(), 1, false),
+        operand.Read());
+    ASSERT_OK(Softmax(
+        context, x, x,
+        {.axis = 1, .post_ops = {{Algorithm::kAdd, operand.tensor()}}}));
+    EXPECT_TRUE(x.Matches(expected));
+  }
+}
+
+TEST(KnownTrap, AnInnerProductWhoseTensorsFlattenDifferently) {
+  Context context;
+  Sampler random(0);
+  Sample& src = Laid(random, {2, 7, 3}, Layout::Tag("acb"));
+  Sample& weights = Laid(random, {16, 7, 3}, Layout::Tag("bca"));
+  Sample& dst = random.Plain({2, 16});
+  ASSERT_OK(InnerProduct(context, src, weights, dst));
+  EXPECT_TRUE(dst.Matches(reference::InnerProduct(src.Read(), weights.Read())));
+}
+
+TEST(Staging, UsualLayoutsAreNotCopied) {
+  Context context;
+  for (const char* text :
+       {"matmul src=f32:8x16:@48x1 weights=f32:16x32:transposed bias=f32:32 "
+        "dst=f32:8x32:@64x1",
+        "matmul src=f32:2x4x8x16:acbd weights=f32:2x4x16x8:adbc "
+        "dst=f32:2x4x8x8 post_op_src=f32:2x1x1x8 post_op=binary_add",
+        "inner_product src=f32:2x16x3x3 weights=f32:8x16x3x3 dst=f32:2x8",
+        "convolution src=f32:1x8x8x8 weights=f32:8x8x3x3 bias=f32:8 "
+        "dst=f32:1x8x6x6",
+        "eltwise src=f32:2x8x4:acb dst=f32:2x8x4:acb algorithm=eltwise_relu "
+        "post_op_src=f32:2x8x4:acb post_op=binary_add"}) {
+    EXPECT_FALSE(Describe(context, *ParseSignature(text))->copies) << text;
+  }
+}
+
+}  // namespace
+}  // namespace primcache::test

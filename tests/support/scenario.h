@@ -1,0 +1,50 @@
+// Small pieces that cache scenarios are made of.
+
+#ifndef PRIMCACHE_TESTS_SUPPORT_SCENARIO_H_
+#define PRIMCACHE_TESTS_SUPPORT_SCENARIO_H_
+
+#include <functional>
+
+#include "gtest/gtest.h"
+#include "primcache/primcache.h"
+
+namespace primcache::test {
+
+// Runs a [rows, 8] x [8, 4] matmul on seeded data, and checks the result.
+testing::AssertionResult RunMatmul(Context& context, int64_t rows = 2,
+                                   int seed = 0);
+// The same for a ReLU of `size` elements, which compiles ten times as fast.
+testing::AssertionResult RunRelu(Context& context, int64_t size);
+
+// Calls body(0) to body(count - 1), each on a new thread, all starting at once.
+void OnThreads(int count, const std::function<void(int)>& body);
+
+// A thread that stays alive between the tasks it is given.
+class Colleague {
+ public:
+  Colleague();
+  ~Colleague();
+
+  // Returns when the task is done.
+  void Do(const std::function<void()>& task);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Sets an environment variable until the scope ends, and then unsets it.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value);
+  ~Variable();
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+
+ private:
+  const char* name_;
+};
+
+}  // namespace primcache::test
+
+#endif  // PRIMCACHE_TESTS_SUPPORT_SCENARIO_H_
