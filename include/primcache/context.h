@@ -9,8 +9,9 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "primcache/session.h"
 #include "primcache/stats.h"
 
@@ -25,6 +26,33 @@ struct Options {
   // The most compiled primitives to keep. 0 turns caching off.
   // PRIMCACHE_CAPACITY; 4096.
   std::optional<size_t> capacity = {};
+  // For primitives, scratchpads, front tables and session state together.
+  // PRIMCACHE_BUDGET; 256 MiB.
+  std::optional<size_t> budget_bytes = {};
+  // For the packed copies of registered weights.
+  // PRIMCACHE_WEIGHT_BUDGET; 4 GiB.
+  std::optional<size_t> weight_budget_bytes = {};
+  // Scales the estimated size of each primitive, from 1 to 10,000.
+  // `primcache footprint` measures the right value for a machine.
+  // PRIMCACHE_ESTIMATE_PERCENT; 100.
+  std::optional<size_t> estimate_percent = {};
+  // Turns oneDNN's own process-wide cache off for the life of the context.
+  // While that is on it keeps what we evict, so the budget cannot hold. But
+  // without it, other code that re-creates primitives is 10 to 50 times slower.
+  // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; false.
+  std::optional<bool> take_over_onednn_cache = {};
+  // Calls malloc_trim() after evictions, without which glibc keeps the memory.
+  // PRIMCACHE_RETURN_MEMORY; true.
+  std::optional<bool> return_memory = {};
+};
+
+// Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
+absl::StatusOr<size_t> ParseByteSize(std::string_view text);
+
+enum class ClearDepth {
+  kContext,
+  // oneDNN's own cache too, for the whole process.
+  kWithOneDnnCache,
 };
 
 class Context {
@@ -40,11 +68,20 @@ class Context {
   // Frees the session's entries, and each primitive that only it used. The ID
   // may be used again.
   void DropSession(SessionId id);
-  // Frees every entry and primitive. Counters and limits stay.
-  void Clear();
+  // Frees every entry, primitive, scratchpad and packed copy. Counters, limits
+  // and registrations stay.
+  void Clear(ClearDepth depth = ClearDepth::kContext);
+  // Frees every thread's scratchpad, evicts until at most `keep_bytes` are
+  // charged to the budget, and gives free memory back to the system. A thread
+  // that is inside an op lets go of its part when the op ends.
+  void Trim(size_t keep_bytes = kUnlimited);
 
-  // Takes effect before it returns.
+  // These take effect before they return.
   void SetCapacity(size_t primitives);
+  void SetBudget(size_t bytes);
+  void SetWeightBudget(size_t bytes);
+  // Within the context's budget, until the session is dropped.
+  void SetSessionBudget(SessionId id, size_t bytes);
 
   Stats GetStats() const;
 

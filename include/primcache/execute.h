@@ -14,13 +14,9 @@
 
 namespace primcache {
 
-struct Buffer {
-  const void* data = nullptr;
-  size_t bytes = 0;
-};
-
 // As the typed call for the same op, with which it shares entries. There is a
-// buffer for each operand, in their order.
+// buffer for each operand, in their order; a registered one takes
+// Weights::buffer().
 absl::Status Execute(Context& context, const Signature& signature,
                      std::span<const Buffer> buffers);
 

@@ -8,5 +8,6 @@
 #include "primcache/session.h"
 #include "primcache/stats.h"
 #include "primcache/tensor.h"
+#include "primcache/weights.h"
 
 #endif  // PRIMCACHE_PRIMCACHE_H_

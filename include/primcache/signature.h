@@ -95,6 +95,8 @@ enum class MathMode : uint8_t {
 struct Operand {
   Arg arg = Arg::kSrc;
   TensorDesc desc = {};
+  // Whether it is given as registered Weights.
+  bool registered = false;
 
   friend bool operator==(const Operand&, const Operand&) = default;
 };

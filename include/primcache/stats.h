@@ -43,7 +43,7 @@ struct MemoryStats {
   size_t primitives = 0;    // Estimated; docs/memory.md says how.
   size_t scratchpads = 0;   // Exact.
   size_t front_tables = 0;  // Each thread's slots and their memory objects.
-  size_t sessions = 0;      // Entries, input shapes and counters.
+  size_t sessions = 0;      // Entries, counters and the policy's history.
   // Out of the cache, so outside the budget, but kept alive by a handle or by
   // work in flight.
   size_t pinned = 0;
@@ -52,6 +52,16 @@ struct MemoryStats {
   size_t total() const {
     return primitives + scratchpads + front_tables + sessions;
   }
+};
+
+// Packed copies of registered weights. The bytes are exact.
+struct WeightStats {
+  uint64_t packs = 0;
+  uint64_t evictions = 0;
+  std::chrono::nanoseconds pack_time{0};
+  size_t bytes = 0;
+  size_t pinned_bytes = 0;
+  size_t budget_bytes = 0;
 };
 
 struct Stats {
@@ -66,6 +76,12 @@ struct Stats {
   size_t capacity = 0;
   size_t budget_bytes = 0;
   MemoryStats bytes;
+  WeightStats weights;
+
+  size_t onednn_cache_capacity = 0;
+  // oneDNN's own cache is on and keeps what our limits evict. Set
+  // Options::take_over_onednn_cache to make them hold.
+  bool onednn_cache_undercuts_budget = false;
 };
 
 }  // namespace primcache

@@ -20,6 +20,9 @@
 #include "absl/status/statusor.h"
 
 namespace primcache {
+namespace runtime {
+class Registration;
+}  // namespace runtime
 
 enum class DataType : uint8_t {
   kNone,  // Marks an optional tensor that was left out.
@@ -173,18 +176,26 @@ concept WritableElements = Elements<Range> && requires(Range& range) {
   static_cast<void*>(std::data(range));
 };
 
+// The caller's memory.
+struct Buffer {
+  const void* data = nullptr;
+  size_t bytes = 0;
+  // Set by Weights only.
+  const runtime::Registration* registration = nullptr;
+};
+
 // A tensor that an op reads.
 class ConstTensor {
  public:
   // No tensor: an optional argument left out.
   constexpr ConstTensor() {}
   constexpr ConstTensor(const void* data, size_t bytes, const TensorDesc& desc)
-      : data_(data), bytes_(bytes), desc_(desc) {}
+      : buffer_{data, bytes}, desc_(desc) {}
   // `dims` is a list in braces, a Dims or any container of integers.
   template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
   constexpr ConstTensor(const Range& values, const Sizes& dims)
-      : data_(std::data(values)),
-        bytes_(std::size(values) * sizeof(ElementOf<Range>)),
+      : buffer_{std::data(values),
+                std::size(values) * sizeof(ElementOf<Range>)},
         desc_{kDataTypeOf<ElementOf<Range>>, Dims(dims), Layout()} {}
   template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
   constexpr ConstTensor(const Range& values, const Sizes& dims,
@@ -194,15 +205,17 @@ class ConstTensor {
   }
 
   constexpr bool present() const {
-    return desc_.type != DataType::kNone || data_ != nullptr;
+    return desc_.type != DataType::kNone || data() != nullptr;
   }
-  constexpr const void* data() const { return data_; }
-  constexpr size_t bytes() const { return bytes_; }
+  constexpr const void* data() const { return buffer_.data; }
+  constexpr size_t bytes() const { return buffer_.bytes; }
+  constexpr const Buffer& buffer() const { return buffer_; }
   constexpr const TensorDesc& desc() const { return desc_; }
 
  private:
-  const void* data_ = nullptr;
-  size_t bytes_ = 0;
+  friend class Weights;
+
+  Buffer buffer_;
   TensorDesc desc_;
 };
 

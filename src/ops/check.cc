@@ -31,6 +31,10 @@ absl::Status CheckOperands(Signature& signature, const Family& family) {
       return Invalid("it takes no ", Name(operand.arg));
     }
     RETURN_IF_ERROR(About(Name(operand.arg), Normalize(operand.desc)));
+    if (operand.registered && !IsWeights(operand.arg)) {
+      return Invalid(Name(operand.arg),
+                     " cannot be registered; only weights can");
+    }
     if (IsOutput(operand.arg) && OverlapsItself(operand.desc)) {
       return Invalid(Name(operand.arg), ": under the strides ",
                      DimsText(operand.desc.layout.strides()),
@@ -107,6 +111,8 @@ bool IsEltwise(Algorithm algorithm) {
 bool IsBinary(Algorithm algorithm) {
   return algorithm >= Algorithm::kAdd && algorithm <= Algorithm::kGreaterEqual;
 }
+
+bool IsWeights(Arg arg) { return arg == Arg::kWeights; }
 
 bool Accumulates(const Signature& signature) {
   return std::ranges::count(signature.post_ops, Algorithm::kAccumulate,

@@ -28,6 +28,7 @@ absl::StatusOr<Canonical> Canonicalize(Signature signature);
 
 bool IsEltwise(Algorithm algorithm);
 bool IsBinary(Algorithm algorithm);
+bool IsWeights(Arg arg);
 // Whether the op reads dst as well as writing it.
 bool Accumulates(const Signature& signature);
 

@@ -21,6 +21,7 @@ absl::StatusOr<Choice> Try(const Signature& signature,
   Signature staged = signature;
   for (Operand& operand : staged.operands) {
     choice.staged.push_back(Staged(signature, operand, staging));
+    choice.copies |= choice.staged.back() && !operand.registered;
     operand.desc = choice.staged.back().value_or(operand.desc);
   }
   return device::Guard([&]() -> absl::StatusOr<Choice> {
@@ -50,11 +51,6 @@ absl::Status NoKernel(const Signature& signature, const dnnl::engine& engine,
 }
 
 }  // namespace
-
-bool Choice::copies() const {
-  return std::ranges::any_of(staged,
-                             [](const auto& desc) { return desc.has_value(); });
-}
 
 std::string_view Choice::implementation() const {
   return empty() ? "none" : descriptor.impl_info_str();

@@ -22,9 +22,11 @@ struct Choice {
   std::vector<Builder::Bound> bound;
   // For each operand, what it is copied to, if it is.
   std::vector<std::optional<TensorDesc>> staged;
+  // Whether any is copied on every call, as registered weights are not.
+  bool copies = false;
 
   bool empty() const { return !descriptor; }
-  bool copies() const;
+
   std::string_view implementation() const;
   // What the kernel expects of an argument.
   dnnl::memory::desc DescOf(int argument_id) const;

@@ -4,6 +4,7 @@
 
 #include "ops/check.h"
 #include "ops/choice.h"
+#include "ops/footprint.h"
 #include "ops/staging.h"
 
 namespace primcache::ops {
@@ -12,12 +13,16 @@ namespace {
 using Source = Plan::Memory::Source;
 
 constexpr size_t kAlignment = 64;
+// Our own records, and oneDNN's descriptor of each operand.
+constexpr size_t kPlanBytes = 1536;
+constexpr size_t kOperandBytes = 1024;
 
 // The step keeps no descriptor: holding the one that a matmul was made from
 // doubles its memory.
 Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
   return {.primitive = dnnl::primitive(descriptor.get()),
-          .scratchpad_bytes = descriptor.scratchpad_desc().get_size()};
+          .scratchpad_bytes = descriptor.scratchpad_desc().get_size(),
+          .footprint = EstimateFootprint(descriptor)};
 }
 
 int AddMemory(Plan& plan, Plan::Memory memory) {
@@ -48,6 +53,20 @@ void AddSteps(const Choice& choice, Plan& plan) {
     }
     const Operand& operand = plan.signature.operands[index];
     const std::optional<TensorDesc>& copy = choice.staged[index];
+    const dnnl::memory::desc desc = !copy ? Native(operand.desc)
+                                    : copy->layout == Layout::Any()
+                                        ? choice.DescOf(id)
+                                        : Native(*copy);
+    if (operand.registered) {
+      main.arguments.emplace_back(
+          id,
+          AddMemory(plan, {.desc = desc,
+                           .source = Source::kPacked,
+                           .operand = index,
+                           .packing = Packing::Of(Native(operand.desc), desc,
+                                                  *plan.target.engine)}));
+      continue;
+    }
     const TensorDesc view = copy && copy->dims != operand.desc.dims
                                 ? RepeatedRows(operand.desc, copy->dims[0])
                                 : operand.desc;
@@ -56,8 +75,6 @@ void AddSteps(const Choice& choice, Plan& plan) {
       main.arguments.emplace_back(id, given);
       continue;
     }
-    const dnnl::memory::desc desc =
-        copy->layout == Layout::Any() ? choice.DescOf(id) : Native(*copy);
     const int staged =
         AddMemory(plan, {.desc = desc, .source = Source::kScratchpad});
     main.arguments.emplace_back(id, staged);
@@ -74,8 +91,11 @@ void Measure(Plan& plan) {
   size_t& end = plan.scratchpad_bytes;
   for (const Plan::Step& step : plan.steps) {
     end = std::max(end, step.scratchpad_bytes);
+    plan.bytes += step.footprint;
   }
+  plan.bytes += kPlanBytes + plan.signature.operands.size() * kOperandBytes;
   for (Plan::Memory& memory : plan.memories) {
+    if (memory.source == Source::kZeros) plan.bytes += memory.desc.get_size();
     if (memory.source != Source::kScratchpad) continue;
     memory.offset = (end + kAlignment - 1) / kAlignment * kAlignment;
     end = memory.offset + memory.desc.get_size();

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "device/engine.h"
+#include "ops/packing.h"
 #include "primcache/signature.h"
 
 namespace primcache::ops {
@@ -25,12 +26,13 @@ struct Target {
 
 struct Plan {
   struct Memory {
-    enum class Source { kOperand, kScratchpad, kZeros };
+    enum class Source { kOperand, kPacked, kScratchpad, kZeros };
     dnnl::memory::desc desc;
     Source source = Source::kOperand;
     int operand = 0;
     size_t offset = 0;  // Into the scratchpad.
     dnnl::memory zeros = {};
+    std::shared_ptr<const Packing> packing = {};
   };
 
   struct Step {
@@ -38,6 +40,7 @@ struct Plan {
     // An argument's DNNL_ARG_* value, and its index in `memories`.
     std::vector<std::pair<int, int>> arguments = {};
     size_t scratchpad_bytes = 0;
+    size_t footprint = 0;
   };
 
   Target target;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "oneapi/dnnl/dnnl_common.hpp"
+#include "ops/check.h"
 #include "ops/family.h"
 #include "ops/window.h"
 #include "signature/layout.h"
@@ -65,7 +66,7 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
   const std::optional<Layout> plain = desc.layout.kind() == Kind::kPlain
                                           ? std::nullopt
                                           : std::optional(Layout());
-  const bool weights = operand.arg == Arg::kWeights;
+  const bool weights = IsWeights(operand.arg);
   const bool follows_dst =
       operand.arg == Arg::kDst ||
       (operand.arg == Arg::kSrc && !FamilyOf(op.kind)->compute_bound);
@@ -85,7 +86,10 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
   if (op.kind == OpKind::kInnerProduct && desc.dims.size() > 2) {
     return FlattensSafely(op) ? std::nullopt : plain;
   }
-  if (staging == Staging::kAll || (staging == Staging::kWeights && weights)) {
+  // Registered weights are packed first, and left as they are only after that.
+  const Staging packs = operand.registered ? Staging::kNone : Staging::kWeights;
+  if (staging == Staging::kAll ||
+      (staging == packs && weights && FamilyOf(op.kind)->compute_bound)) {
     return Layout::Any();
   }
   // oneDNN judges density by size, so it can take such a tensor for dense.

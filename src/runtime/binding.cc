@@ -21,6 +21,11 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
     if (memory.source == Source::kOperand) {
       operands_.push_back({memories_.back().get(),
                            static_cast<size_t>(positions[memory.operand])});
+    } else if (memory.source == Source::kPacked) {
+      packed_.emplace_back(
+          Pointer{memories_.back().get(),
+                  static_cast<size_t>(positions[memory.operand])},
+          &memory);
     } else if (memory.source == Source::kScratchpad) {
       staged_.push_back({memories_.back().get(), memory.offset});
     }
@@ -37,6 +42,20 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
     steps_.push_back({step.primitive.get(), first, arguments_.size() - first});
   }
   bytes = sizeof(*this) + memories_.size() * kMemoryObjectBytes;
+}
+
+absl::Status Binding::RunPacked(Runtime& runtime, Worker& worker,
+                                const Buffer* buffers) {
+  // Keeps the copies alive through an eviction or an update.
+  absl::InlinedVector<std::shared_ptr<const PackedSlot>, 2> held;
+  for (auto& [pointer, memory] : packed_) {
+    ASSIGN_OR_RETURN(
+        held.emplace_back(),
+        Packed(runtime, worker, *buffers[pointer.source].registration,
+               memory->packing));
+    pointer.Set(held.back()->data);
+  }
+  return Submit(worker, buffers);
 }
 
 }  // namespace primcache::runtime

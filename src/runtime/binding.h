@@ -5,11 +5,13 @@
 #define PRIMCACHE_RUNTIME_BINDING_H_
 
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "ops/plan.h"
 #include "runtime/buffer_rules.h"
+#include "runtime/weights.h"
 #include "runtime/worker.h"
 
 namespace primcache::runtime {
@@ -27,8 +29,15 @@ class Binding : public store::Slot {
   const BufferRules& rules() const { return rules_; }
 
   // For buffers that the rules accept.
-  [[gnu::always_inline]] absl::Status Run(Worker& worker,
+  [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
                                           const Buffer* buffers) {
+    if (!packed_.empty()) return RunPacked(runtime, worker, buffers);
+    return Submit(worker, buffers);
+  }
+
+ private:
+  [[gnu::always_inline]] absl::Status Submit(Worker& worker,
+                                             const Buffer* buffers) {
     for (Pointer& pointer : operands_)
       pointer.Set(buffers[pointer.source].data);
     if (scratchpad_bytes_ > 0) PointAt(worker.ScratchpadOf(scratchpad_bytes_));
@@ -41,8 +50,9 @@ class Binding : public store::Slot {
     }
     return absl::OkStatus();
   }
+  absl::Status RunPacked(Runtime& runtime, Worker& worker,
+                         const Buffer* buffers);
 
- private:
   struct Pointer {
     void Set(const void* to) {
       if (to == data) return;
@@ -77,6 +87,7 @@ class Binding : public store::Slot {
   absl::InlinedVector<dnnl_exec_arg_t, 5> arguments_;
   absl::InlinedVector<size_t, 2> scratchpad_arguments_;
   std::vector<Pointer> staged_;
+  std::vector<std::pair<Pointer, const ops::Plan::Memory*>> packed_;
 
   const ops::Plan& plan_;
   std::vector<dnnl::memory> memories_;

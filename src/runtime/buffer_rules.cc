@@ -13,13 +13,15 @@ BufferRules::BufferRules(const ops::Canonical& op)
     const int element = std::max(BitWidth(operands[i].desc.type) / 8, 1);
     sizes_[op.positions[i]] = {SpanBytes(operands[i].desc),
                                static_cast<uint8_t>(element - 1),
-                               operands[i].arg};
+                               operands[i].arg, operands[i].registered};
   }
   const bool in_place = ops::FamilyOf(op.signature.kind)->in_place;
   for (size_t a = 0; a < operands.size(); ++a) {
     if (!IsOutput(operands[a].arg)) continue;
     for (size_t b = 0; b < operands.size(); ++b) {
       if (b <= a && IsOutput(operands[b].arg)) continue;
+      // Their buffer may have been replaced since, and its address reused.
+      if (operands[b].registered) continue;
       Pair pair = {.output_bytes = sizes_[op.positions[a]].bytes,
                    .other_bytes = sizes_[op.positions[b]].bytes,
                    .output = op.positions[a],
@@ -43,6 +45,10 @@ absl::Status BufferRules::Explain(const Buffer* buffers) const {
   for (size_t i = 0; i < sizes_.size(); ++i) {
     const Size& size = sizes_[i];
     if (size.Accepts(buffers[i])) continue;
+    if ((buffers[i].registration != nullptr) != size.registered) {
+      return Invalid("the signature and the buffer disagree on whether ",
+                     Name(size.arg), " is registered");
+    }
     if (buffers[i].data == nullptr) {
       return Invalid("the buffer of ", Name(size.arg), " is null");
     }

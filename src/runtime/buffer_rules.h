@@ -37,12 +37,14 @@ class BufferRules {
 
   struct Size {
     bool Accepts(const Buffer& buffer) const {
+      if ((buffer.registration != nullptr) != registered) return false;
       return bytes == 0 || (buffer.bytes >= bytes && buffer.data != nullptr &&
                             (Address(buffer) & alignment_mask) == 0);
     }
     size_t bytes = 0;
     uint8_t alignment_mask = 0;
     Arg arg = Arg::kSrc;
+    bool registered = false;
   };
 
   // An output and another tensor.

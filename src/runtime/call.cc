@@ -39,14 +39,16 @@ namespace {
             return device::Guard([&]() -> absl::StatusOr<store::Made> {
               ASSIGN_OR_RETURN(ops::Plan plan,
                                ops::Compile(op.signature, site.target()));
-              return CachedPlan::Make(std::move(plan));
+              return CachedPlan::Make(std::move(plan),
+                                      site.runtime().settings());
             });
           },
           [&](const store::Value& value) {
             return std::make_shared<Binding>(CachedPlan::Of(value),
                                              op.positions, rules);
           }));
-  return static_cast<Binding&>(*resolved.slot).Run(site.worker(), buffers);
+  return static_cast<Binding&>(*resolved.slot)
+      .Run(site.runtime(), site.worker(), buffers);
 }
 
 }  // namespace
@@ -77,7 +79,7 @@ absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
     return binding.rules().Explain(buffers);
   }
   runtime.store().CountHit(worker.table(), binding);
-  return binding.Run(worker, buffers);
+  return binding.Run(runtime, worker, buffers);
 }
 
 }  // namespace primcache::runtime

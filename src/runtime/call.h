@@ -39,11 +39,12 @@ class Call {
   // Leaves out a tensor that is not present.
   [[gnu::always_inline]] void Add(Arg arg, const ConstTensor& tensor) {
     if (!tensor.present()) return;
-    key_.AddOperand(arg, tensor.desc());
+    key_.AddOperand(arg, tensor.desc(),
+                    tensor.buffer().registration != nullptr);
     if (count_ >= kInlineBuffers) [[unlikely]] {
       Spill();
     }
-    buffers_[count_++] = {tensor.data(), tensor.bytes()};
+    buffers_[count_++] = tensor.buffer();
   }
 
   void Add(const PostOps& post_ops) {

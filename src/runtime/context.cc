@@ -7,19 +7,49 @@ namespace primcache {
 Context::Context(const Options& options)
     : runtime_(std::make_shared<runtime::Runtime>(options)) {}
 
-Context::~Context() { Clear(); }
+Context::~Context() { runtime_->Close(); }
 
 absl::Status Context::status() const { return runtime_->status(); }
 
 void Context::DropSession(SessionId id) { runtime_->store().DropSession(id); }
 
-void Context::Clear() { runtime_->store().Clear(); }
+void Context::Clear(ClearDepth depth) {
+  // First, so that our last references free the memory and it is returned.
+  if (depth == ClearDepth::kWithOneDnnCache) device::EmptyOneDnnCache();
+  runtime_->weights().Clear();
+  runtime_->store().Clear();
+}
+
+void Context::Trim(size_t keep_bytes) { runtime_->store().Trim(keep_bytes); }
 
 void Context::SetCapacity(size_t primitives) {
   runtime_->store().SetCapacity(primitives);
 }
 
-Stats Context::GetStats() const { return runtime_->store().Report(); }
+void Context::SetBudget(size_t bytes) { runtime_->store().SetBudget(bytes); }
+
+void Context::SetWeightBudget(size_t bytes) {
+  runtime_->weights().SetBudget(bytes);
+}
+
+void Context::SetSessionBudget(SessionId id, size_t bytes) {
+  runtime_->store().SetSessionBudget(id, bytes);
+}
+
+Stats Context::GetStats() const {
+  Stats stats = runtime_->store().Report();
+  Stats weights = runtime_->weights().Report();
+  const Counters& packs = weights.by_kind[OpKind::kReorder];
+  stats.weights = {packs.compiles,       packs.evictions,
+                   packs.compile_time,   weights.bytes.primitives,
+                   weights.bytes.pinned, weights.budget_bytes};
+  stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
+  stats.onednn_cache_undercuts_budget =
+      stats.onednn_cache_capacity > 0 &&
+      (stats.budget_bytes != kUnlimited ||
+       stats.capacity < stats.onednn_cache_capacity);
+  return stats;
+}
 
 Context& DefaultContext() {
   static auto* const context = new Context();

@@ -108,7 +108,8 @@ class CustomBinding : public store::Slot {
 namespace {
 
 absl::StatusOr<store::Made> Compile(PrimitiveFactory factory,
-                                    const ops::Target& target) {
+                                    const Site& site) {
+  const ops::Target target = site.target();
   dnnl::primitive_attr attributes = ops::BaseAttributes(target.math);
   ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,
                    factory(target.engine->native(), attributes));
@@ -122,7 +123,8 @@ absl::StatusOr<store::Made> Compile(PrimitiveFactory factory,
   if (descriptor.get_engine() != target.engine->native()) {
     return Invalid("its factory must use the engine that it is given");
   }
-  return CachedPlan::Make(ops::CompileCustom(descriptor, target));
+  return CachedPlan::Make(ops::CompileCustom(descriptor, target),
+                          site.runtime().settings());
 }
 
 absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
@@ -145,10 +147,7 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
       const store::Resolved resolved,
       runtime.store().Resolve(
           worker.table(), {view, view, OpKind::kCustom, site.scope(shape)},
-          [&] {
-            return device::Guard(
-                [&] { return Compile(factory, site.target()); });
-          },
+          [&] { return device::Guard([&] { return Compile(factory, site); }); },
           [&](const store::Value& value) {
             return std::make_shared<CustomBinding>(CachedPlan::Of(value),
                                                    worker.id());

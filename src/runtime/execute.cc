@@ -58,7 +58,7 @@ absl::StatusOr<Description> Describe(Context& context,
     }
     Description description = {
         op.signature, std::string(choice.implementation()),
-        ops::IsReference(choice.implementation()), choice.copies()};
+        ops::IsReference(choice.implementation()), choice.copies};
     for (size_t i = 0; i < ids.size(); ++i) {
       Operand operand = op.signature.operands[i];
       if (operand.desc.layout.kind() == Layout::Kind::kAny) {
@@ -80,10 +80,9 @@ absl::StatusOr<NativeOp> ToNative(const Signature& signature,
                      ops::Choose(op.signature, engine, ops::DefaultMathMode()));
     NativeOp native = {choice.descriptor, {}};
     native.arguments.resize(op.positions.size());
-    bool direct =
-        !choice.copies() && choice.bound.size() == op.positions.size();
+    bool direct = !choice.copies && choice.bound.size() == op.positions.size();
     for (const auto [id, index] : choice.bound) {
-      direct = direct && index != ops::Builder::kZeros;
+      direct = direct && index != ops::Builder::kZeros && !choice.staged[index];
       if (!direct) break;
       const TensorDesc& desc = op.signature.operands[index].desc;
       native.arguments[op.positions[index]] = {id, desc.layout == Layout::Any()

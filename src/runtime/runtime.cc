@@ -16,11 +16,22 @@ std::atomic<uint64_t> last_id{0};
 Runtime::Runtime(const Options& options)
     : id_(++last_id),
       settings_(Settings::From(options)),
-      store_({.capacity = settings_.capacity}) {
+      store_({settings_.capacity, settings_.budget_bytes},
+             settings_.return_memory),
+      weights_({.budget_bytes = settings_.weight_budget_bytes,
+                .charges_records = false},
+               settings_.return_memory) {
+  if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(device::Guard([&] {
     engine_ = device::Engine::Cpu();
     return absl::OkStatus();
   }));
+}
+
+void Runtime::Close() {
+  store_.Clear();
+  weights_.Clear();
+  takeover_.reset();
 }
 
 Worker& Runtime::FindIdleWorker() {
@@ -43,8 +54,8 @@ Worker& Runtime::FindIdleWorker() {
 }
 
 Worker* Runtime::Hire() {
-  auto worker =
-      std::make_unique<Worker>(store_, engine_, ThreadRecord::Get().token);
+  auto worker = std::make_unique<Worker>(store_, weights_, engine_,
+                                         ThreadRecord::Get().token);
   Worker* const hired = worker.get();
   const std::lock_guard lock(workers_mutex_);
   workers_.emplace(hired, std::move(worker));

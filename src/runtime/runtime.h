@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "device/onednn_cache.h"
 #include "primcache/context.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
@@ -23,9 +25,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   static Runtime& Of(const Context& context) { return *context.runtime_; }
 
   explicit Runtime(const Options& options);
+  // For the destructor of the Context, which must not wait for this one.
+  void Close();
 
   const absl::Status& status() const { return settings_.status; }
   store::Store& store() { return store_; }
+  store::Store& weights() { return weights_; }
+  const Settings& settings() const { return settings_; }
   const std::shared_ptr<const device::Engine>& engine() const {
     return engine_;
   }
@@ -49,6 +55,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Settings settings_;
   std::shared_ptr<const device::Engine> engine_;
   store::Store store_;
+  store::Store weights_;
+  std::optional<device::OneDnnCacheTakeover> takeover_;
 
   std::mutex workers_mutex_;
   absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;

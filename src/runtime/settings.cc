@@ -1,16 +1,53 @@
 #include "runtime/settings.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "signature/errors.h"
 
-namespace primcache::runtime {
+namespace primcache {
+
+absl::StatusOr<size_t> ParseByteSize(std::string_view text) {
+  const std::string lower =
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (lower == "unlimited") return kUnlimited;
+  const size_t digits =
+      std::min(lower.find_first_not_of("0123456789."), lower.size());
+  std::string_view unit =
+      absl::StripAsciiWhitespace(std::string_view(lower).substr(digits));
+  double scale = 1;
+  if (const size_t power = std::string_view("kmgt").find(unit.substr(0, 1));
+      !unit.empty() && power != std::string_view::npos) {
+    unit.remove_prefix(1);
+    scale = std::pow(unit == "b" ? 1000 : 1024, power + 1);
+    unit = absl::StripPrefix(unit, "i");
+  }
+  double count = 0;
+  if (!absl::SimpleAtod(lower.substr(0, digits), &count) ||
+      (!unit.empty() && unit != "b") || count * scale >= 0x1p63 ||
+      (scale == 1 && count != std::floor(count))) {
+    return Invalid("\"", absl::CHexEscape(text),
+                   "\" is not a size such as 64MiB, 2GB or unlimited");
+  }
+  return static_cast<size_t>(count * scale);
+}
+
+namespace runtime {
 namespace {
+
+absl::StatusOr<bool> ParseSwitch(std::string_view text) {
+  if (bool on = false; absl::SimpleAtob(text, &on)) return on;
+  return Invalid("\"", absl::CHexEscape(text), "\" is not 1, 0, true or false");
+}
 
 absl::StatusOr<size_t> ParseCount(std::string_view text) {
   if (text == "unlimited") return kUnlimited;
@@ -40,7 +77,24 @@ Settings Settings::From(const Options& options) {
   absl::Status& status = settings.status;
   status.Update(Resolve(options.capacity, "PRIMCACHE_CAPACITY", ParseCount,
                         settings.capacity));
+  status.Update(Resolve(options.budget_bytes, "PRIMCACHE_BUDGET", ParseByteSize,
+                        settings.budget_bytes));
+  status.Update(Resolve(options.weight_budget_bytes, "PRIMCACHE_WEIGHT_BUDGET",
+                        ParseByteSize, settings.weight_budget_bytes));
+  status.Update(Resolve(options.estimate_percent, "PRIMCACHE_ESTIMATE_PERCENT",
+                        ParseCount, settings.estimate_percent));
+  status.Update(Resolve(options.take_over_onednn_cache,
+                        "PRIMCACHE_TAKE_OVER_ONEDNN_CACHE", ParseSwitch,
+                        settings.take_over_onednn_cache));
+  status.Update(Resolve(options.return_memory, "PRIMCACHE_RETURN_MEMORY",
+                        ParseSwitch, settings.return_memory));
+  if (settings.estimate_percent < 1 || settings.estimate_percent > 10000) {
+    status.Update(Invalid("estimate_percent (PRIMCACHE_ESTIMATE_PERCENT) is ",
+                          settings.estimate_percent,
+                          " but must be from 1 to 10000"));
+  }
   return settings;
 }
 
-}  // namespace primcache::runtime
+}  // namespace runtime
+}  // namespace primcache

@@ -15,6 +15,11 @@ struct Settings {
 
   // Each JIT kernel is a memory mapping, and a process may have about 65,000.
   size_t capacity = 4096;
+  size_t budget_bytes = size_t{256} << 20;
+  size_t weight_budget_bytes = size_t{4} << 30;
+  size_t estimate_percent = 100;
+  bool take_over_onednn_cache = false;
+  bool return_memory = true;
 
   // Names the first malformed variable, whose setting keeps its default.
   absl::Status status;

@@ -21,8 +21,8 @@ struct CachedPlan : store::Value {
   static const ops::Plan& Of(const store::Value& value) {
     return static_cast<const CachedPlan&>(value).plan;
   }
-  static store::Made Make(ops::Plan plan) {
-    const size_t bytes = plan.bytes;
+  static store::Made Make(ops::Plan plan, const Settings& settings) {
+    const size_t bytes = plan.bytes * settings.estimate_percent / 100;
     return {std::make_shared<CachedPlan>(std::move(plan)), bytes};
   }
 

@@ -15,14 +15,15 @@ namespace primcache::runtime {
 
 class alignas(64) Worker {
  public:
-  Worker(store::Store& store, std::shared_ptr<const device::Engine> engine,
-         uint64_t thread);
+  Worker(store::Store& store, store::Store& weights,
+         std::shared_ptr<const device::Engine> engine, uint64_t thread);
   ~Worker();
 
   // Never reused.
   uint64_t id() const { return id_; }
   uint64_t thread() const { return thread_; }
   store::FrontTable& table() { return *table_; }
+  store::FrontTable& weights_table() { return *weights_table_; }
   device::Stream& stream() { return stream_; }
 
   // At least `bytes` large, and valid until the call ends.
@@ -38,6 +39,7 @@ class alignas(64) Worker {
   friend class Runtime;
 
   void GrowScratchpad(size_t bytes);
+  void FreeScratchpad();
 
   // Whether the thread is inside a call. A factory, or a task that a waiting
   // thread steals, can start another; that one gets the inner worker.
@@ -45,11 +47,14 @@ class alignas(64) Worker {
   Worker* inner_ = nullptr;
 
   store::Store& store_;
+  store::Store& weights_;
   const uint64_t id_;
   const uint64_t thread_;
   const std::shared_ptr<store::FrontTable> table_;
+  const std::shared_ptr<store::FrontTable> weights_table_;
   device::Stream stream_;
   device::Scratchpad scratchpad_;
+  bool scratchpad_charged_ = false;
 };
 
 }  // namespace primcache::runtime

@@ -43,6 +43,7 @@ T FromWords(Words words) {
 Operand DecodeOperand(uint64_t header, Words& words) {
   Operand operand;
   operand.arg = static_cast<Arg>(ByteAt(header, 1));
+  operand.registered = ByteAt(header, 6) != 0;
   operand.desc.type = static_cast<DataType>(ByteAt(header, 2));
   operand.desc.dims = FromWords<Dims>(Take(words, ByteAt(header, 3)));
   operand.desc.layout =
@@ -55,7 +56,7 @@ Operand DecodeOperand(uint64_t header, Words& words) {
 
 Key::Key(const Signature& signature) : Key(signature.kind) {
   for (const Operand& operand : signature.operands) {
-    AddOperand(operand.arg, operand.desc);
+    AddOperand(operand.arg, operand.desc, operand.registered);
   }
   ForEachField([&](Field field, std::string_view, auto member) {
     if (!IsDefault(signature, member)) AddField(field, signature.*member);

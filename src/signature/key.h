@@ -35,12 +35,13 @@ class Key {
   Key(const Key&) = delete;
   Key& operator=(const Key&) = delete;
 
-  [[gnu::always_inline]] void AddOperand(Arg arg, const TensorDesc& desc) {
+  [[gnu::always_inline]] void AddOperand(Arg arg, const TensorDesc& desc,
+                                         bool registered = false) {
     const Dims& layout = LayoutWords::Of(desc.layout);
     uint64_t* out = Extend(1 + desc.dims.size() + layout.size());
     *out++ = kOperand | Byte(arg, 1) | Byte(desc.type, 2) |
              Byte(desc.dims.size(), 3) | Byte(desc.layout.kind(), 4) |
-             Byte(layout.size(), 5);
+             Byte(layout.size(), 5) | Byte(registered, 6);
     for (int64_t dim : desc.dims) *out++ = dim;
     for (int64_t word : layout) *out++ = word;
   }

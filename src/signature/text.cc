@@ -98,6 +98,7 @@ bool Read(std::string_view text, Layout& layout) {
 }
 
 bool Read(std::string_view text, Operand& operand) {
+  operand.registered = absl::ConsumeSuffix(&text, ":registered");
   const Parts parts = absl::StrSplit(text, ':');
   TensorDesc& desc = operand.desc;
   return parts.size() >= 2 && parts.size() <= 3 && Read(parts[0], desc.type) &&
@@ -153,7 +154,8 @@ std::string ToString(const TensorDesc& desc) {
 std::string ToString(const Signature& signature) {
   std::string text(Name(signature.kind));
   for (const Operand& operand : signature.operands) {
-    absl::StrAppend(&text, " ", Name(operand.arg), "=", ToString(operand.desc));
+    absl::StrAppend(&text, " ", Name(operand.arg), "=", ToString(operand.desc),
+                    operand.registered ? ":registered" : "");
   }
   ForEachField([&](Field, std::string_view name, auto member) {
     if (IsDefault(signature, member)) return;

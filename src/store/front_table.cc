@@ -13,7 +13,8 @@ void FrontTable::Install(std::shared_ptr<Slot> slot) {
   slots_.insert(std::move(slot));
 }
 
-std::vector<std::shared_ptr<Slot>> FrontTable::TakeAll() {
+std::vector<std::shared_ptr<Slot>> FrontTable::Close() {
+  on_trim_ = nullptr;
   std::vector<std::shared_ptr<Slot>> all(slots_.begin(), slots_.end());
   slots_.clear();
   return all;

@@ -56,12 +56,15 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
                : &*found;
   }
   void Install(std::shared_ptr<Slot> slot);
-  std::vector<std::shared_ptr<Slot>> TakeAll();
+  // Returns every slot. `on_trim` is not called again.
+  std::vector<std::shared_ptr<Slot>> Close();
 
   // These are for any thread.
   void PostRevoked(std::shared_ptr<Slot> slot);
   void PostTrim();
 
+  size_t size() const { return slots_.size(); }
+  HitLog& log() { return log_; }
   Tally& hits(OpKind kind) { return hits_[static_cast<size_t>(kind)]; }
 
  private:
@@ -91,8 +94,9 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
 
   std::atomic<uint32_t> state_{0};
   absl::flat_hash_set<std::shared_ptr<Slot>, ByKey, ByKey> slots_;
+  HitLog log_;
   std::array<Tally, kMaxOpKinds> hits_;
-  const std::function<void()> on_trim_;
+  std::function<void()> on_trim_;
 
   std::mutex mail_mutex_;
   RevokedSlots revoked_;

@@ -1,4 +1,5 @@
 #include "store/ledger.h"
+#include "absl/cleanup/cleanup.h"
 
 #include <algorithm>
 #include <string>
@@ -53,8 +54,9 @@ void Ledger::Touch(Group& group) {
 }
 
 size_t Ledger::Charged() const {
-  return limits_.charges_records ? bytes_.total() + meter_->scratchpads
-                                 : bytes_.primitives;
+  return limits_.charges_records
+             ? bytes_.total() + policy_.bytes() + meter_->scratchpads
+             : bytes_.primitives;
 }
 
 bool Ledger::Fits(const Slot& slot, SessionId session) const {
@@ -65,10 +67,56 @@ bool Ledger::Fits(const Slot& slot, SessionId session) const {
          (found == sessions_.end() || bytes <= found->second->budget_bytes);
 }
 
-bool Ledger::Link(const std::shared_ptr<Slot>& slot, const FrontTable& table,
+void Ledger::ReadHitLogs() {
+  for (FrontTable* table : tables_) {
+    table->log().Read(hits_);
+    for (const auto& [when, id] : hits_) {
+      if (const auto found = nodes_.find(id); found != nodes_.end())
+        Use(*found->second);
+    }
+  }
+}
+
+void Ledger::Use(Node& node) {
+  node.used = ++clock_;
+  policy_.Touch(node.id);
+}
+
+void Ledger::UpdateRoom() {
+  const size_t others = Charged() - bytes_.primitives;
+  const size_t budget = limits_.budget_bytes;
+  policy_.SetRoom({limits_.capacity, budget == kUnlimited
+                                         ? budget
+                                         : budget - std::min(budget, others)});
+}
+
+void Ledger::Admit(const std::shared_ptr<Node>& node) {
+  // The hash, so that the policy knows a key again after evicting it.
+  node->id = node->key.view().hash;
+  while (!nodes_.try_emplace(node->id, node.get()).second) ++node->id;
+  absl::Cleanup undo = [&] { nodes_.erase(node->id); };
+  UpdateRoom();
+  policy_.Insert(node->id, node->bytes,
+                 static_cast<double>(node->make_time.count()));
+  std::move(undo).Cancel();
+  bytes_.primitives += node->bytes;
+  node->used = ++clock_;
+  node->link = node;
+  node->state = Node::State::kCached;
+}
+
+bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
                   const Scope& scope, Sweep& sweep) {
   Node& node = *slot->node;
-  const bool is_new = node.state == Node::State::kMaking;
+  ReadHitLogs();
+  table.log().Reserve(table.size() + 1);
+  if (node.state == Node::State::kMaking) {
+    Admit(slot->node);
+  } else {
+    Use(node);
+  }
+  slot->mark.id = node.id;
+
   Session& session = SessionFor(scope.session);
   std::shared_ptr<LoneTally>& tally = session.hits[&table];
   if (tally == nullptr) tally = std::make_shared<LoneTally>();
@@ -85,27 +133,14 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, const FrontTable& table,
   for (Counters* counters : {&session.counters, &by_kind_[Index(node.kind)]}) {
     ++(miss ? counters->misses : counters->hits);
   }
-  if (is_new) {
-    nodes_.insert(&node);
-    bytes_.primitives += node.bytes;
-    node.link = slot->node;
-  }
 
-  if (scope.session == kClearingSession) slot->shape = group;
-  Touch(*slot);
   if (scope.session == kClearingSession) {
+    slot->shape = group;
+    Touch(*group);
     DropOldShapes(*group, scope.shape_capacity, sweep);
   }
   FitSession(session, &entry, sweep);
-  // The policy learns of a new node last, so that it is never its own victim.
   Shrink(limits_.budget_bytes, sweep);
-  if (is_new) {
-    policy_.Insert(node);
-    entry.queued = node.used;
-    node.state = Node::State::kCached;
-    // Other threads' scratchpads may have left no room even so.
-    Shrink(limits_.budget_bytes, sweep);
-  }
   return miss;
 }
 
@@ -203,14 +238,11 @@ void Ledger::DropOldShapes(const Group& keep, size_t capacity, Sweep& sweep) {
 
 void Ledger::FitSession(Session& session, const Entry* keep, Sweep& sweep) {
   const size_t kept = keep != nullptr ? 1 : 0;
-  // An entry used since it was queued gets a second chance, but hits on other
-  // threads must not keep this loop going.
-  size_t chances = session.queue.size();
+  // An entry used since it was queued gets a second chance.
   while (session.bytes > session.budget_bytes && session.queue.size() > kept) {
     Entry& entry = *session.queue.front();
     const uint64_t used = entry.node->used;
-    if (&entry == keep || (used != entry.queued && chances > 0)) {
-      chances -= chances > 0 ? 1 : 0;
+    if (&entry == keep || used != entry.queued) {
       entry.queued = used;
       session.queue.splice(session.queue.end(), session.queue, entry.place);
     } else {
@@ -220,10 +252,17 @@ void Ledger::FitSession(Session& session, const Entry* keep, Sweep& sweep) {
 }
 
 void Ledger::Shrink(size_t bytes, Sweep& sweep) {
-  while (policy_.size() > 0 &&
-         (nodes_.size() > limits_.capacity || Charged() > bytes)) {
-    RemoveNode(static_cast<Node&>(policy_.Evict()), Cause::kLimit, sweep);
-  }
+  const auto over = [&] {
+    return nodes_.size() > limits_.capacity || Charged() > bytes;
+  };
+  if (!over()) return;
+  ReadHitLogs();
+  // Under a tiny budget the policy's history would crowd out the values.
+  if (limits_.charges_records && policy_.bytes() > bytes / 4)
+    policy_.ForgetEvicted();
+  while (!nodes_.empty() && over())
+    RemoveNode(*nodes_.at(policy_.Evict()), Cause::kLimit, sweep);
+  if (over()) policy_.ForgetEvicted();
 }
 
 void Ledger::DropGroup(Group& group, Cause cause, Sweep& sweep) {
@@ -240,7 +279,7 @@ void Ledger::DropEntry(Entry& entry, Cause cause, Sweep& sweep) {
   if (cause == Cause::kThreadExit) node.retained = true;
   RemoveEntry(entry, cause, sweep);
   if (node.entries.empty() && !node.retained) {
-    policy_.Remove(node);
+    policy_.Forget(node.id);
     RemoveNode(node, cause, sweep);
   }
 }
@@ -286,7 +325,7 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   node.evicted = cause == Cause::kLimit;
   if (node.evicted) ++by_kind_[Index(node.kind)].evictions;
   bytes_.primitives -= node.bytes;
-  nodes_.erase(&node);
+  nodes_.erase(node.id);
   unmap_(node);
   node.Retire(meter_);
   sweep.Add(std::exchange(node.link, nullptr));
@@ -300,6 +339,7 @@ void Ledger::AddTable(FrontTable& table) {
 void Ledger::RemoveTable(FrontTable& table, uint64_t thread,
                          std::span<const std::shared_ptr<Slot>> slots,
                          Sweep& sweep) {
+  ReadHitLogs();
   for (const std::shared_ptr<Slot>& slot : slots) {
     if (slot->entry == nullptr) continue;
     std::erase(slot->entry->slots, slot);
@@ -333,24 +373,26 @@ void Ledger::DropSession(SessionId id, Sweep& sweep) {
   }
   if (id != kDefaultSession) return;
   for (auto next = nodes_.begin(); next != nodes_.end();) {
-    Node& node = **next++;
+    Node& node = *next++->second;
     node.retained = false;
     if (!node.entries.empty()) continue;
-    policy_.Remove(node);
+    policy_.Forget(node.id);
     RemoveNode(node, Cause::kRequest, sweep);
   }
 }
 
 void Ledger::Clear(Sweep& sweep) {
   for (auto next = nodes_.begin(); next != nodes_.end();) {
-    Node& node = **next++;
-    policy_.Remove(node);
+    Node& node = *next++->second;
+    policy_.Forget(node.id);
     RemoveNode(node, Cause::kRequest, sweep);
   }
+  policy_.ForgetEvicted();
 }
 
 void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {
   limits_ = limits;
+  UpdateRoom();
   Shrink(limits_.budget_bytes, sweep);
 }
 
@@ -358,6 +400,7 @@ void Ledger::SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep) {
   Session& session = SessionFor(id);
   session.budget_bytes = bytes;
   UpdateIdleness(session);
+  ReadHitLogs();
   FitSession(session, nullptr, sweep);
 }
 
@@ -384,6 +427,7 @@ Stats Ledger::Report() const {
   stats.capacity = limits_.capacity;
   stats.budget_bytes = limits_.budget_bytes;
   stats.bytes = bytes_;
+  stats.bytes.sessions += policy_.bytes();
   stats.bytes.scratchpads = meter_->scratchpads;
   stats.bytes.pinned = meter_->pinned;
   return stats;

@@ -13,7 +13,9 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -69,7 +71,6 @@ class Ledger {
          std::function<void(const Node&)> unmap);
 
   void Touch(Slot& slot) {
-    policy_.Touch(*slot.node);
     if (slot.shape != nullptr) [[unlikely]] {
       Touch(*slot.shape);
     }
@@ -79,7 +80,7 @@ class Ledger {
   bool Fits(const Slot& slot, SessionId session) const;
   // Gives `slot` an entry for its node, caches the node if it is new, counts a
   // hit or a miss, and makes room. Returns whether it was a miss.
-  bool Link(const std::shared_ptr<Slot>& slot, const FrontTable& table,
+  bool Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
             const Scope& scope, Sweep& sweep);
   // For a call that ran without an entry.
   void CountUncached(OpKind kind, SessionId session);
@@ -108,6 +109,11 @@ class Ledger {
 
   void Touch(Group& group);
   size_t Charged() const;
+  // Tells the policy of the hits in every front table.
+  void ReadHitLogs();
+  void Use(Node& node);
+  void Admit(const std::shared_ptr<Node>& node);
+  void UpdateRoom();
   Session& SessionFor(SessionId id);
   void UpdateIdleness(Session& session);
   void EraseSession(Session& session);
@@ -120,10 +126,9 @@ class Ledger {
   void DropEntry(Entry& entry, Cause cause, Sweep& sweep);
   void RemoveEntry(Entry& entry, Cause cause, Sweep& sweep);
   void RemoveSlot(Slot& slot);
-  // For a node that the policy has already forgotten.
+  // For a node that the policy no longer has.
   void RemoveNode(Node& node, Cause cause, Sweep& sweep);
 
-  Policy policy_;
   // The clearing session's latest group. A hit writes here only when it is in
   // another group than the last one was.
   alignas(64) std::atomic<const Group*> latest_shape_{nullptr};
@@ -132,7 +137,10 @@ class Ledger {
   alignas(64) Limits limits_;
   const std::shared_ptr<Meter> meter_;
   const std::function<void(const Node&)> unmap_;
-  absl::flat_hash_set<Node*> nodes_;
+  Policy policy_;
+  absl::flat_hash_map<Policy::Id, Node*> nodes_;
+  uint64_t clock_ = 0;
+  std::vector<HitLog::Hit> hits_;
   absl::flat_hash_set<FrontTable*> tables_;
   absl::flat_hash_map<SessionId, std::unique_ptr<Session>> sessions_;
   // Idle sessions have no entries and no budget, only counters. Oldest first.

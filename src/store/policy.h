@@ -1,59 +1,118 @@
-// Chooses what to evict.
+// Chooses what to evict. It sees IDs only, so it runs as well on a trace as in
+// a cache. Not thread-safe. Every step takes constant time, amortised.
 //
-// Touch() may be called from any thread at any time. The rest needs a lock.
+// No one rule suits all traffic: LRU loses to one-off shapes and long loops,
+// and rules that resist those lose when the model changes. So the policy plays
+// the traffic through several shadow caches, which hold no values, and evicts
+// what the one with the fewest recent misses does not hold.
+//
+// The first shadow is plain LRU, and leads unless another is clearly better.
+// The others protect 90%, 70% and 40% of their room. A newcomer waits in the
+// rest, and is protected only if it came back sooner than the stalest protected
+// item has. Where bytes are the limit, those times and the misses are weighted
+// by compile time for each byte.
 
 #ifndef PRIMCACHE_STORE_POLICY_H_
 #define PRIMCACHE_STORE_POLICY_H_
 
-#include <atomic>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <list>
+#include <limits>
+#include <unordered_map>
 
 namespace primcache::store {
 
 class Policy {
  public:
-  struct Item {
-    // The clock at the last use.
-    std::atomic<uint64_t> used{0};
-    uint64_t queued = 0;
-    std::list<Item*>::iterator place;
+  using Id = uint64_t;
+
+  struct Room {
+    size_t items = std::numeric_limits<size_t>::max();
+    size_t bytes = std::numeric_limits<size_t>::max();
   };
 
-  // The clock ticks only on a miss, so in a steady state a hit writes nothing.
-  void Touch(Item& item) const {
-    const uint64_t now = clock_.load(std::memory_order_relaxed);
-    if (item.used.load(std::memory_order_relaxed) != now) {
-      item.used.store(now, std::memory_order_relaxed);
-    }
-  }
+  Policy();
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
 
-  void Insert(Item& item) {
-    item.used = item.queued = clock_++;
-    item.place = queue_.insert(queue_.end(), &item);
-  }
-  void Remove(Item& item) { queue_.erase(item.place); }
+  void SetRoom(const Room& room) { room_ = room; }
 
-  // Removes and returns the item to evict: the oldest, unless it has been used
-  // since it was queued.
-  Item& Evict() {
-    for (size_t left = queue_.size();; --left) {
-      Item& item = *queue_.front();
-      if (item.used == item.queued || left == 0) {
-        queue_.pop_front();
-        return item;
-      }
-      item.queued = item.used;
-      queue_.splice(queue_.end(), queue_, item.place);
-    }
-  }
+  // A miss. An ID that was evicted earlier keeps its history. `cost` is the
+  // time that making the item took, in any one unit.
+  void Insert(Id id, size_t bytes, double cost);
+  // A hit. Ignored unless the item is cached.
+  void Touch(Id id);
+  // Chooses a cached item other than the one inserted last, unless that is the
+  // only one, and takes it to be evicted.
+  Id Evict();
+  // For a cached item that is no longer wanted. Its history goes too.
+  void Forget(Id id);
+  // Forgets the history of all that is not cached.
+  void ForgetEvicted();
 
-  size_t size() const { return queue_.size(); }
+  size_t size() const { return cached_; }
+  // What the policy itself occupies.
+  size_t bytes() const;
 
  private:
-  alignas(64) std::atomic<uint64_t> clock_{1};
-  alignas(64) std::list<Item*> queue_;
+  static constexpr int kShadows = 4;
+  // After a list for each shadow comes that of items known only as history.
+  static constexpr int kHistory = kShadows;
+
+  struct Item;
+  struct Queue {
+    Item* oldest = nullptr;
+    Item* newest = nullptr;
+    size_t items = 0;
+    size_t bytes = 0;
+  };
+  struct Link {
+    Queue* queue = nullptr;
+    Item* older = nullptr;
+    Item* newer = nullptr;
+  };
+  struct Item {
+    Id id = 0;
+    size_t bytes = 0;
+    double cost = 0;
+    uint64_t used = 0;  // 0 before the first use.
+    bool cached = false;
+    std::array<Link, kShadows + 1> links;
+  };
+  struct Shadow {
+    double protected_share = 0;
+    double recent_misses = 0;
+    Queue waiting;
+    Queue guarded;
+    // Items in the real cache that this shadow has evicted.
+    Queue unwanted;
+  };
+
+  static void Unlink(Item& item, int list);
+  static void Append(Item& item, int list, Queue& queue);
+  static void Prepend(Item& item, int list, Queue& queue);
+
+  void Use(Item& item);
+  // Returns whether that shadow hit.
+  bool Play(Item& item, int shadow);
+  bool Deserves(const Item& item, const Shadow& shadow) const;
+  bool Overfull(const Queue& guarded, double share, const Item* extra) const;
+  void Expel(Item& item, int shadow);
+  void ElectLeader();
+  void RetireIfUnheld(Item& item);
+  void Erase(Item& item);
+  bool BytesAreTheLimit() const;
+
+  Room room_;
+  std::unordered_map<Id, Item> items_;
+  std::array<Shadow, kShadows> shadows_;
+  Queue history_;
+  int leader_ = 0;
+  const Item* latest_ = nullptr;
+  uint64_t now_ = 0;
+  size_t cached_ = 0;
+  double usual_cost_ = 0;
 };
 
 }  // namespace primcache::store

@@ -26,8 +26,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "primcache/stats.h"
+#include "store/hit_log.h"
 #include "store/key_view.h"
-#include "store/policy.h"
 
 namespace primcache::store {
 
@@ -73,7 +73,7 @@ struct Entry {
   uint64_t queued = 0;
 };
 
-struct Node : Policy::Item {
+struct Node {
   enum class State : uint8_t { kMaking, kCached, kGone };
 
   Node(KeyView view, OpKind op_kind) : key(view), kind(op_kind) {}
@@ -104,6 +104,9 @@ struct Node : Policy::Item {
   // The node itself while it is cached; then the next node in its Sweep.
   std::shared_ptr<Node> link;
   bool evicted = false;
+  // Its name to the policy, and the ledger's clock at its last known use.
+  uint64_t id = 0;
+  uint64_t used = 0;
   // Stays without entries: threads that used it have exited.
   bool retained = false;
   absl::flat_hash_map<const Group*, std::unique_ptr<Entry>> entries;
@@ -119,7 +122,7 @@ struct Slot {
   // Set before the slot's table is told, so that no hit follows a drop.
   std::atomic<bool> revoked{false};
   OpKind kind = OpKind::kCustom;
-  Tally hits;
+  HitLog::Mark mark;
   std::shared_ptr<Node> node;
   std::shared_ptr<LoneTally> session_hits;
   // In the clearing session only.

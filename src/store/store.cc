@@ -1,11 +1,16 @@
 #include "store/store.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "tbb/concurrent_hash_map.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace primcache::store {
 namespace {
@@ -54,15 +59,19 @@ class Store::Map {
   Nodes nodes_;
 };
 
-Store::Store(const Limits& limits, Sweep::Observer on_evict)
+Store::Store(const Limits& limits, bool return_memory, Sweep::Observer on_evict)
     : meter_(std::make_shared<Meter>()),
       on_evict_(std::move(on_evict)),
       map_(std::make_unique<Map>()),
       enabled_(limits.capacity > 0),
+      return_memory_(return_memory),
+      budget_bytes_(limits.budget_bytes),
       ledger_(limits, meter_, [this](const Node& node) { map_->Erase(node); }) {
 }
 
-Store::~Store() { Clear(); }
+Store::~Store() {
+  Edit([&](Sweep& sweep) { ledger_.Clear(sweep); });
+}
 
 void Store::AddTable(FrontTable& table) {
   const std::lock_guard lock(mutex_);
@@ -73,7 +82,7 @@ void Store::RemoveTable(FrontTable& table, uint64_t thread) {
   std::vector<std::shared_ptr<Slot>> slots;
   {
     const std::lock_guard hold(table);
-    slots = table.TakeAll();
+    slots = table.Close();
   }
   Edit([&](Sweep& sweep) { ledger_.RemoveTable(table, thread, slots, sweep); });
 }
@@ -81,6 +90,7 @@ void Store::RemoveTable(FrontTable& table, uint64_t thread) {
 absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
                                         const Request& request, Make make,
                                         Bind bind) {
+  ReturnMemory(false);
   absl::StatusOr<Resolved> resolved = FindOrMake(table, request, make, bind);
   // The caller holds the table, so if the slot is revoked after this check, the
   // mail is read after it is installed.
@@ -193,6 +203,7 @@ void Store::DropSession(SessionId id) {
     }
     ledger_.DropSession(id, sweep);
   });
+  ReturnMemory(false);
 }
 
 void Store::Clear() {
@@ -200,6 +211,8 @@ void Store::Clear() {
     for (Flight* flight : flights_) Cancel(*flight);
     ledger_.Clear(sweep);
   });
+  TrimTables();
+  ReturnMemory(true);
 }
 
 void Store::SetCapacity(size_t capacity) {
@@ -209,18 +222,75 @@ void Store::SetCapacity(size_t capacity) {
     enabled_ = capacity > 0;
     ledger_.SetLimits(limits, sweep);
   });
+  ReturnMemory(true);
 }
 
 void Store::SetBudget(size_t bytes) {
+  if (meter_->scratchpads > bytes / 2) TrimTables();
   Edit([&](Sweep& sweep) {
     Limits limits = ledger_.limits();
-    limits.budget_bytes = bytes;
+    budget_bytes_ = limits.budget_bytes = bytes;
     ledger_.SetLimits(limits, sweep);
   });
+  ReturnMemory(true);
 }
 
 void Store::SetSessionBudget(SessionId id, size_t bytes) {
   Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
+  ReturnMemory(false);
+}
+
+void Store::Trim(size_t bytes) {
+  TrimTables();
+  Edit([&](Sweep& sweep) { ledger_.Shrink(bytes, sweep); });
+  ReturnMemory(true);
+}
+
+void Store::TrimTables() {
+  std::vector<std::shared_ptr<FrontTable>> tables;
+  Edit([&](Sweep&) {
+    for (FrontTable* table : ledger_.tables())
+      tables.push_back(table->shared_from_this());
+  });
+  for (const std::shared_ptr<FrontTable>& table : tables) table->PostTrim();
+}
+
+bool Store::ChargeScratchpad(size_t bytes) {
+  const size_t share = budget_bytes_ / 2;
+  if (bytes > share) return false;
+  if (meter_->scratchpads.fetch_add(bytes) + bytes <= share) {
+    Edit([&](Sweep& sweep) {
+      ledger_.Shrink(ledger_.limits().budget_bytes, sweep);
+    });
+    return true;
+  }
+  meter_->scratchpads -= bytes;
+  // Idle threads may be holding the share. Busy ones must not lose theirs over
+  // and over, hence the pause.
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_scratchpad_trim_.load() > std::chrono::seconds(1)) {
+    last_scratchpad_trim_ = now;
+    TrimTables();
+  }
+  return false;
+}
+
+void Store::ReleaseScratchpad(size_t bytes, bool charged) {
+  if (!charged) return;
+  meter_->scratchpads -= bytes;
+  meter_->freed += bytes;
+}
+
+void Store::ReturnMemory([[maybe_unused]] bool now) {
+#ifdef __GLIBC__
+  // glibc keeps freed memory until it is asked, which takes a millisecond or
+  // two.
+  const size_t enough =
+      std::clamp<size_t>(budget_bytes_ / 8, 1 << 20, 32 << 20);
+  if (!return_memory_ || (!now && meter_->freed < enough)) return;
+  meter_->freed = 0;
+  malloc_trim(0);
+#endif
 }
 
 Stats Store::Report() const {

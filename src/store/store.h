@@ -9,6 +9,7 @@
 #define PRIMCACHE_STORE_STORE_H_
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <memory>
@@ -47,7 +48,9 @@ class Store {
   // Makes the calling thread's slot for a value, and sets its `bytes`.
   using Bind = absl::FunctionRef<std::shared_ptr<Slot>(const Value&)>;
 
-  explicit Store(const Limits& limits, Sweep::Observer on_evict = nullptr);
+  // With `return_memory`, freed memory is handed back to the system.
+  explicit Store(const Limits& limits, bool return_memory = false,
+                 Sweep::Observer on_evict = nullptr);
   ~Store();
 
   // A table must be added before it is used, and removed before it goes.
@@ -55,7 +58,7 @@ class Store {
   void RemoveTable(FrontTable& table, uint64_t thread);
 
   void CountHit(FrontTable& table, Slot& slot) {
-    slot.hits.Increment();
+    table.log().Record(slot.mark);
     slot.session_hits->Increment();
     table.hits(slot.kind).Increment();
     ledger_.Touch(slot);
@@ -76,8 +79,13 @@ class Store {
   void SetBudget(size_t bytes);
   void SetSessionBudget(SessionId id, size_t bytes);
 
-  void ChargeScratchpad(size_t bytes) { meter_->scratchpads += bytes; }
-  void ReleaseScratchpad(size_t bytes) { meter_->scratchpads -= bytes; }
+  // Frees what each table's owner can spare, and evicts down to `bytes`.
+  void Trim(size_t bytes);
+
+  // Makes room for a scratchpad. False if it may not be kept beyond the call:
+  // scratchpads get half the budget at most.
+  bool ChargeScratchpad(size_t bytes);
+  void ReleaseScratchpad(size_t bytes, bool charged);
 
   Stats Report() const;
 
@@ -104,11 +112,17 @@ class Store {
   void Cancel(Flight& flight);
   // Runs `change` under the mutex, and then disposes of what it removed.
   void Edit(absl::FunctionRef<void(Sweep&)> change);
+  void TrimTables();
+  // Unless `now`, only once enough has been freed to be worth the time.
+  void ReturnMemory(bool now);
 
   const std::shared_ptr<Meter> meter_;
   const Sweep::Observer on_evict_;
   const std::unique_ptr<Map> map_;
   std::atomic<bool> enabled_;
+  const bool return_memory_;
+  std::atomic<size_t> budget_bytes_;
+  std::atomic<std::chrono::steady_clock::time_point> last_scratchpad_trim_;
 
   Ledger ledger_;
   mutable std::mutex mutex_;

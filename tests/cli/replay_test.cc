@@ -102,6 +102,29 @@ TEST(Replay, OneDnnChoosesAgainWhereTheLoggedChoiceIsSlowHere) {
   EXPECT_FALSE(Contains(ran.out, ",reorder,"));
 }
 
+TEST(Replay, ABudgetBoundsTheCacheAndKeepsTheChecksum) {
+  const Ran bounded = Replay(kLog + " --checksum --budget 512KiB");
+  EXPECT_LE(bounded.Number("/cache_bytes"), 512 << 10);
+  EXPECT_GT(bounded.Number("/evictions"), 0);
+  EXPECT_EQ(bounded.Number("/checksum"),
+            Replay(kLog + " --checksum").Number("/checksum"));
+}
+
+TEST(Footprint, MeasuresTheOpsOfALog) {
+  std::string log;
+  for (int size = 1; size <= 40; ++size) {
+    absl::StrAppend(&log,
+                    "onednn_verbose,exec,cpu,eltwise,jit,forward_inference,"
+                    "data_f32::blocked:a:f0,,alg:eltwise_tanh,",
+                    size, ",1\n");
+  }
+  const Folder folder;
+  const Ran ran =
+      Shell("primcache footprint --json " + folder.Write("log", log));
+  EXPECT_EQ(ran.Number("/primitives/0/ops"), 40);
+  EXPECT_GT(ran.Number("/primitives/0/resident_bytes"), 4096);
+}
+
 TEST(CommandLine, WithNoArgumentsReplaysTheBuiltInWorkload) {
   const Ran ran = Shell("primcache --json");
   ASSERT_EQ(ran.status, 0) << ran.err;
@@ -114,7 +137,8 @@ TEST(CommandLine, WrongUsageExitsWithTwo) {
   for (const std::string& arguments :
        {std::string("replay"), std::string("frobnicate"),
         "replay " + kLog + " --threads 0", "replay " + kLog + " --capacity -1",
-        "replay " + kLog + " --session mine"}) {
+        "replay " + kLog + " --session mine",
+        "replay " + kLog + " --budget lots"}) {
     const Ran ran = Shell("primcache " + arguments);
     EXPECT_EQ(ran.status, 2) << arguments;
     EXPECT_EQ(ran.out, "");

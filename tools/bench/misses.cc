@@ -12,8 +12,7 @@ namespace {
 Figures MeasureMiss() {
   constexpr int kMisses = 8;
   constexpr SessionId kSession = 7;
-  const OneDnnCapacity off(0);
-  Context context;
+  Context context({.take_over_onednn_cache = true});
   AddOtherEntries(context, 256);
   TinyBuffers& b = TinyBuffers::OfThisThread();
   // Each side frees its last primitive with the clock stopped.
@@ -41,6 +40,44 @@ Figures MeasureMiss() {
           {"create_us", 1e6 * Median(times[1])}};
 }
 
+// Each miss is a ReLU with a new slope, the cheapest op to compile, and evicts.
+class FullCache {
+ public:
+  explicit FullCache(size_t capacity)
+      : context_({.capacity = capacity,
+                  .budget_bytes = kUnlimited,
+                  .take_over_onednn_cache = true}) {
+    for (size_t i = 0; i < 2 * capacity; ++i) Miss();
+  }
+
+  void Miss() {
+    const Tensor tensor(values_, {64});
+    Must(Eltwise(context_, tensor, tensor,
+                 {Algorithm::kRelu, 1.0F / static_cast<float>(++next_)}));
+  }
+
+ private:
+  Context context_;
+  std::vector<float> values_ = std::vector<float>(64);
+  int next_ = 0;
+};
+
+Figures MeasureFullMiss() {
+  FullCache large(16384);
+  FullCache small(1024);
+  const auto side = [](FullCache& cache) {
+    return Side{[&](benchmark::State& state) {
+                  for (auto _ : state) cache.Miss();
+                },
+                100};
+  };
+  const std::vector<Timings> times =
+      Interleave({side(large), side(small)}, 101);
+  return {{"full_miss_16k_over_1k", Ratio(times[0], times[1])},
+          {"full_miss_1k_us", 1e6 * Median(times[1])}};
+}
+
+const Registration kFullMiss({{"full_miss_16k_over_1k"}, MeasureFullMiss});
 const Registration kMiss({{"miss_over_create"}, MeasureMiss});
 
 }  // namespace

@@ -10,8 +10,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "cli/footprint.h"
 #include "cli/replay/replay.h"
 #include "cli/terminal.h"
+#include "primcache/context.h"
 
 namespace primcache::cli {
 namespace {
@@ -80,12 +82,24 @@ void AddReplay(CLI::App& parent, Command& command) {
            Between<size_t>(1), "Input shapes that the clearing session keeps");
   AddValue(app, "--capacity", "N", options.capacity, Between<size_t>(0),
            "Compiled primitives to keep; 0 turns caching off");
+  AddValue(app, "--budget", "SIZE", options.budget_bytes, ParseByteSize,
+           "Memory that the cache may keep, such as 64MiB");
   app.add_flag("--baseline", options.baseline,
                "Also run the ops through oneDNN's own cache");
   app.add_flag("--checksum", options.checksum,
                "Sum the absolute values of all outputs");
   AddJson(app, options.json);
   app.callback([&] { command = [] { return Replay(options); }; });
+}
+
+void AddFootprint(CLI::App& parent, Command& command) {
+  static FootprintOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "footprint", "Measure the memory of compiled primitives on this machine");
+  app.add_option("FILE", options.files,
+                 "Logs whose ops to measure, in place of a built-in set");
+  AddJson(app, options.json);
+  app.callback([&] { command = [] { return Footprint(options); }; });
 }
 
 int Main(int argc, char** argv) {
@@ -102,6 +116,7 @@ int Main(int argc, char** argv) {
   CLI::Option* json = app.add_flag(
       "--json", built_in.json, "Print the built-in replay as one JSON object");
   AddReplay(app, command);
+  AddFootprint(app, command);
   for (CLI::App* subcommand : app.get_subcommands({}))
     subcommand->excludes(json);
   try {

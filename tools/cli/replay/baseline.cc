@@ -18,7 +18,8 @@ absl::Status CreateAndExecute(const Signature& op,
   if (absl::IsUnimplemented(native.status())) {
     // The op takes several primitives. A cache that keeps nothing creates each
     // of them through oneDNN's cache, as a framework would.
-    static auto* const keeps_nothing = new Context({.capacity = 0});
+    static auto* const keeps_nothing =
+        new Context({.capacity = 0, .take_over_onednn_cache = false});
     return Execute(*keeps_nothing, op, buffers);
   }
   if (!native.ok()) return native.status();

@@ -72,6 +72,10 @@ std::string OutcomeAsText(const Outcome& outcome,
   }
   absl::StrAppend(&text, skipped.Text(), "\n", CountersTable(outcome.stats),
                   "\n", PassesTable(outcome, options.checksum));
+  const Stats& stats = outcome.stats;
+  absl::StrAppend(&text, "\nThe cache ended with ",
+                  FormatCount(stats.primitives), " primitives in about ",
+                  FormatBytes(static_cast<double>(stats.bytes.total())), ".\n");
   return text;
 }
 
@@ -85,7 +89,8 @@ std::string OutcomeAsJson(const Outcome& outcome,
                {"hits", total.hits},
                {"misses", total.misses},
                {"compiles", total.compiles},
-               {"evictions", total.evictions}};
+               {"evictions", total.evictions},
+               {"cache_bytes", outcome.stats.bytes.total()}};
   json.update(PassAsJson(outcome.ours, options.checksum));
   if (outcome.baseline) {
     json["baseline"] = PassAsJson(*outcome.baseline, options.checksum);

@@ -12,7 +12,12 @@ namespace primcache::cli {
 namespace {
 
 Options CacheOptions(const ReplayOptions& options) {
-  return {.capacity = options.capacity.value_or(kUnlimited)};
+  Options cache = {.capacity = options.capacity,
+                   .budget_bytes = options.budget_bytes.value_or(kUnlimited),
+                   .take_over_onednn_cache = true};
+  // A budget keeps the default capacity, which guards the count of mappings.
+  if (!options.capacity && !options.budget_bytes) cache.capacity = kUnlimited;
+  return cache;
 }
 
 absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {

@@ -20,6 +20,7 @@ struct ReplayOptions {
   SessionId session = kDefaultSession;
   size_t shape_capacity = 1;
   std::optional<size_t> capacity;
+  std::optional<size_t> budget_bytes;
   bool baseline = false;
   bool checksum = false;
   bool json = false;

@@ -1,0 +1,71 @@
+#include "ops/packing.h"
+
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "ops/builder.h"
+#include "signature/errors.h"
+
+namespace primcache::ops {
+namespace {
+
+class Catalogue {
+ public:
+  std::shared_ptr<const Packing> FindOrAdd(Packing wanted) {
+    const std::lock_guard lock(mutex_);
+    dnnl::memory::dims dims = wanted.from.get_dims();
+    for (auto [next, end] = by_dims_.equal_range(dims); next != end; ++next) {
+      std::shared_ptr<const Packing> known = next->second.lock();
+      if (known != nullptr && known->engine == wanted.engine &&
+          known->from == wanted.from && known->to == wanted.to) {
+        return known;
+      }
+    }
+    if (by_dims_.size() >= next_sweep_) {
+      std::erase_if(by_dims_,
+                    [](const auto& old) { return old.second.expired(); });
+      next_sweep_ = 2 * by_dims_.size() + 16;
+    }
+    wanted.id = ++last_id_;
+    auto added = std::make_shared<const Packing>(std::move(wanted));
+    by_dims_.emplace(std::move(dims), added);
+    return added;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<dnnl::memory::dims, std::weak_ptr<const Packing>> by_dims_;
+  size_t next_sweep_ = 0;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<const Packing> Packing::Of(const dnnl::memory::desc& from,
+                                           const dnnl::memory::desc& to,
+                                           const device::Engine& engine) {
+  static auto* const catalogue = new Catalogue();
+  return catalogue->FindOrAdd({0, engine.id(), from, to, from != to});
+}
+
+absl::StatusOr<dnnl::memory> Pack(const Packing& packing, const void* data,
+                                  device::Stream& stream) {
+  const device::Engine& engine = *stream.engine();
+  const dnnl::reorder::primitive_desc descriptor(
+      engine.native(), packing.from, engine.native(), packing.to,
+      BaseAttributes(MathMode::kStrict));
+  const dnnl::memory from = engine.Wrap(packing.from, data);
+  dnnl::memory to = engine.Allocate(packing.to);
+  std::vector<dnnl_exec_arg_t> arguments = {{DNNL_ARG_FROM, from.get()},
+                                            {DNNL_ARG_TO, to.get()}};
+  dnnl::memory scratchpad;
+  if (descriptor.scratchpad_desc().get_size() > 0) {
+    scratchpad = engine.Allocate(descriptor.scratchpad_desc());
+    arguments.push_back({DNNL_ARG_SCRATCHPAD, scratchpad.get()});
+  }
+  RETURN_IF_ERROR(stream.Submit(dnnl::reorder(descriptor).get(), arguments));
+  return to;
+}
+
+}  // namespace primcache::ops

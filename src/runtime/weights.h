@@ -1,0 +1,70 @@
+// Registrations of weights, and a context's packed copies of them.
+//
+// The copies live in a store of their own, in which each version of a
+// registration is a session. So they get one pack for concurrent misses, a
+// budget and hits without shared writes, and an address is never part of a key.
+
+#ifndef PRIMCACHE_RUNTIME_WEIGHTS_H_
+#define PRIMCACHE_RUNTIME_WEIGHTS_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ops/packing.h"
+#include "store/store.h"
+
+namespace primcache::runtime {
+
+class Runtime;
+class Worker;
+
+// One set of values. Its packed copies go when it does.
+class Version {
+ public:
+  Version(const void* data, std::shared_ptr<const void> owner);
+  ~Version();
+
+  SessionId id() const { return id_; }
+  const void* data() const { return data_; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+  void AddUser(Runtime& runtime);
+
+ private:
+  const SessionId id_;
+  const void* const data_;
+  const std::shared_ptr<const void> owner_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Runtime>> users_;
+};
+
+class Registration : public std::enable_shared_from_this<Registration> {
+ public:
+  SessionId current_id() const {
+    return current_id_.load(std::memory_order_acquire);
+  }
+  std::shared_ptr<Version> current() const;
+  void Replace(std::shared_ptr<Version> version);
+
+ private:
+  std::atomic<SessionId> current_id_{0};
+  mutable std::mutex mutex_;
+  std::shared_ptr<Version> current_;
+};
+
+// A thread's hold on weights in one layout.
+struct PackedSlot : store::Slot {
+  const void* data = nullptr;
+};
+
+// The current values of `registration` in the layout of `packing`.
+absl::StatusOr<std::shared_ptr<const PackedSlot>> Packed(
+    Runtime& runtime, Worker& worker, const Registration& registration,
+    const std::shared_ptr<const ops::Packing>& packing);
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_WEIGHTS_H_

@@ -1,0 +1,61 @@
+// What registered weights cost beside weights packed by hand.
+
+#include <vector>
+
+#include "bench/by_hand.h"
+#include "primcache/primcache.h"
+
+namespace primcache::bench {
+namespace {
+
+constexpr int64_t kM = 16;
+constexpr int64_t kK = 768;
+constexpr int64_t kN = 3072;
+
+Figures MeasureRegistered() {
+  Context context({.take_over_onednn_cache = true});
+  const std::vector<float> src(kM * kK, 0.25F);
+  std::vector<float> plain(kK * kN, 0.5F);
+  std::vector<float> dst(kM * kN);
+  dnnl::stream stream(CpuEngine());
+  const dnnl::matmul::primitive_desc descriptor =
+      DescribeMatmul(kM, kK, kN, /*packed=*/true);
+  HeldPrimitive held(descriptor,
+                     {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+
+  // Both sides pack afresh in each round: where 9 MiB happen to lie in physical
+  // memory changes the time by more than the cache does.
+  const auto through_cache = [&](bool registered) {
+    return [&, registered](benchmark::State& state) {
+      const ConstTensor given(plain, {kK, kN});
+      const Weights weights(given);
+      const auto call = [&] {
+        Must(Matmul(context, {src, {kM, kK}}, registered ? weights : given,
+                    {dst, {kM, kN}}));
+      };
+      call();
+      for (auto _ : state) call();
+    };
+  };
+  const auto by_hand = [&](benchmark::State& state) {
+    dnnl::memory from(Plain({kK, kN}), CpuEngine(), plain.data());
+    dnnl::memory packed(descriptor.weights_desc(), CpuEngine());
+    dnnl::reorder(from, packed).execute(stream, from, packed);
+    const void* const weights = packed.get_data_handle();
+    const auto call = [&] {
+      held.Run(stream.get(), {src.data(), weights, dst.data()});
+    };
+    call();
+    for (auto _ : state) call();
+  };
+  const std::vector<Timings> times = Interleave(
+      {{through_cache(true), 8}, {by_hand, 8}, {through_cache(false), 4}}, 101);
+  return {{"registered_over_prepacked", Ratio(times[0], times[1])},
+          {"unregistered_over_prepacked", Ratio(times[2], times[1])}};
+}
+
+const Registration kRegistered({{"registered_over_prepacked"},
+                                MeasureRegistered});
+
+}  // namespace
+}  // namespace primcache::bench
