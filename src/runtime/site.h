@@ -23,7 +23,8 @@ struct CachedPlan : store::Value {
   }
   static store::Made Make(ops::Plan plan, const Settings& settings) {
     const size_t bytes = plan.bytes * settings.estimate_percent / 100;
-    return {std::make_shared<CachedPlan>(std::move(plan)), bytes};
+    // The descriptor that a primitive is made from is as large as itself.
+    return {std::make_shared<CachedPlan>(std::move(plan)), bytes, bytes};
   }
 
   const ops::Plan plan;

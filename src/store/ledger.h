@@ -102,13 +102,15 @@ class Ledger {
   // Evicts until the limits hold and the charged bytes are at most `bytes`.
   void Shrink(size_t bytes, Sweep& sweep);
 
+  // What counts against the budget.
+  size_t Charged() const;
   Stats Report() const;
 
  private:
   enum class Cause { kLimit, kRequest, kThreadExit };
 
   void Touch(Group& group);
-  size_t Charged() const;
+
   // Tells the policy of the hits in every front table.
   void ReadHitLogs();
   void Use(Node& node);

@@ -90,7 +90,7 @@ void Store::RemoveTable(FrontTable& table, uint64_t thread) {
 absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
                                         const Request& request, Make make,
                                         Bind bind) {
-  ReturnMemory(false);
+  ReturnMemory(When::kNeeded);
   absl::StatusOr<Resolved> resolved = FindOrMake(table, request, make, bind);
   // The caller holds the table, so if the slot is revoked after this check, the
   // mail is read after it is installed.
@@ -168,6 +168,7 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
   making.make_time = std::chrono::steady_clock::now() - start;
   making.value = std::move(made->value);
   making.bytes = made->bytes;
+  meter_->freed += made->garbage_bytes;
   slot = NewSlot(flight.node, table, request, bind);
 
   lock.lock();
@@ -203,7 +204,7 @@ void Store::DropSession(SessionId id) {
     }
     ledger_.DropSession(id, sweep);
   });
-  ReturnMemory(false);
+  ReturnMemory(When::kWorthIt);
 }
 
 void Store::Clear() {
@@ -212,7 +213,7 @@ void Store::Clear() {
     ledger_.Clear(sweep);
   });
   TrimTables();
-  ReturnMemory(true);
+  ReturnMemory(When::kNow);
 }
 
 void Store::SetCapacity(size_t capacity) {
@@ -222,7 +223,7 @@ void Store::SetCapacity(size_t capacity) {
     enabled_ = capacity > 0;
     ledger_.SetLimits(limits, sweep);
   });
-  ReturnMemory(true);
+  ReturnMemory(When::kNow);
 }
 
 void Store::SetBudget(size_t bytes) {
@@ -232,18 +233,18 @@ void Store::SetBudget(size_t bytes) {
     budget_bytes_ = limits.budget_bytes = bytes;
     ledger_.SetLimits(limits, sweep);
   });
-  ReturnMemory(true);
+  ReturnMemory(When::kNow);
 }
 
 void Store::SetSessionBudget(SessionId id, size_t bytes) {
   Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
-  ReturnMemory(false);
+  ReturnMemory(When::kWorthIt);
 }
 
 void Store::Trim(size_t bytes) {
   TrimTables();
   Edit([&](Sweep& sweep) { ledger_.Shrink(bytes, sweep); });
-  ReturnMemory(true);
+  ReturnMemory(When::kNow);
 }
 
 void Store::TrimTables() {
@@ -281,13 +282,19 @@ void Store::ReleaseScratchpad(size_t bytes, bool charged) {
   meter_->freed += bytes;
 }
 
-void Store::ReturnMemory([[maybe_unused]] bool now) {
+void Store::ReturnMemory([[maybe_unused]] When when) {
 #ifdef __GLIBC__
   // glibc keeps freed memory until it is asked, which takes a millisecond or
   // two.
   const size_t enough =
       std::clamp<size_t>(budget_bytes_ / 8, 1 << 20, 32 << 20);
-  if (!return_memory_ || (!now && meter_->freed < enough)) return;
+  const size_t freed = meter_->freed;
+  if (!return_memory_ || (when != When::kNow && freed < enough)) return;
+  // A miss is on a request's path, so it lets garbage fill the unused budget.
+  if (when == When::kNeeded && freed < 4 * enough) {
+    const std::lock_guard lock(mutex_);
+    if (ledger_.Charged() + freed <= budget_bytes_) return;
+  }
   meter_->freed = 0;
   malloc_trim(0);
 #endif

@@ -26,6 +26,8 @@ namespace primcache::store {
 struct Made {
   std::shared_ptr<const Value> value;
   size_t bytes = 0;
+  // What making it allocated and freed again.
+  size_t garbage_bytes = 0;
 };
 
 struct Request {
@@ -113,8 +115,8 @@ class Store {
   // Runs `change` under the mutex, and then disposes of what it removed.
   void Edit(absl::FunctionRef<void(Sweep&)> change);
   void TrimTables();
-  // Unless `now`, only once enough has been freed to be worth the time.
-  void ReturnMemory(bool now);
+  enum class When { kNow, kWorthIt, kNeeded };
+  void ReturnMemory(When when);
 
   const std::shared_ptr<Meter> meter_;
   const Sweep::Observer on_evict_;
