@@ -10,7 +10,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc)
 add_executable(primcache_tests ${test_sources})
 target_compile_options(primcache_tests PRIVATE -O0)
 target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(primcache_tests PRIVATE primcache_cli_parts GTest::gtest_main
+target_link_libraries(primcache_tests PRIVATE primcache_cli_parts primcache_paddle_kernels GTest::gtest_main
   TBB::tbb ${OpenMP_CXX_LIBRARIES})
 target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
 set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS

@@ -20,11 +20,17 @@ set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0
 add_custom_target(primcache_programs DEPENDS primcache_cli)
 target_precompile_headers(primcache_cli_parts REUSE_FROM primcache_headers)
 
+add_library(primcache_paddle_kernels STATIC examples/paddle_style/kernels.cc)
+target_include_directories(primcache_paddle_kernels PUBLIC .)
+target_link_libraries(primcache_paddle_kernels PUBLIC primcache)
+target_precompile_headers(primcache_paddle_kernels REUSE_FROM primcache_headers)
+
 # A sanitizer would only distort what the benchmarks measure.
 if(NOT PRIMCACHE_SANITIZER)
   file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cc)
   add_executable(primcache-bench ${bench_sources})
-  target_link_libraries(primcache-bench PRIVATE primcache_cli_parts benchmark::benchmark)
+  target_link_libraries(primcache-bench PRIVATE primcache_cli_parts primcache_paddle_kernels
+    benchmark::benchmark)
   target_precompile_headers(primcache-bench REUSE_FROM primcache_headers)
   add_dependencies(primcache_programs primcache-bench)
 endif()

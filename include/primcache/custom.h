@@ -50,6 +50,13 @@ class Primitive {
 
   // What the primitive expects of an argument; empty if oneDNN does not say.
   dnnl::memory::desc ArgumentDesc(int id) const;
+  // Valid while this handle lives.
+  const_dnnl_primitive_desc_t descriptor() const;
+
+  // A place for what the caller keeps beside the primitive, such as memory
+  // objects. It is only for the thread that got the handle, and is freed with
+  // that thread's entry.
+  std::shared_ptr<void>& thread_state() const;
 
  private:
   friend class runtime::CustomBinding;
@@ -72,6 +79,9 @@ using PrimitiveFactory =
 // something else elsewhere, sessions do not share these primitives.
 absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
                                        PrimitiveFactory factory);
+
+// The engine of the calling thread's ops. Needs `context.status()` to be OK.
+const dnnl::engine& EngineOf(const Context& context);
 
 // The oneDNN descriptor of a typed op, for use without the cache.
 struct NativeOp {

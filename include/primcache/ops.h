@@ -12,6 +12,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "primcache/context.h"
 #include "primcache/signature.h"
 #include "primcache/tensor.h"
@@ -61,9 +62,27 @@ class PostOp {
 // Applied in order. Up to four take no allocation.
 using PostOps = absl::InlinedVector<PostOp, 4>;
 
+// A quantized value q stands for scale x (q - zero point). Each of these has
+// one element, or the rank of its tensor with sizes that are 1 or the same. For
+// the weights, a plain list has a value for each output channel. For a matmul's
+// weights, [K / group, N] has one for each group of rows.
+//
+// On a CPU without VNNI, int8 products are added in pairs in 16 bits, and
+// saturate silently. There, keep weights within -63 to 63, and even for a
+// convolution with an s8 src. See docs/ops.md.
+struct Quantization {
+  ConstTensor src_scale = {};
+  ConstTensor weights_scale = {};
+  ConstTensor dst_scale = {};
+  ConstTensor src_zero_point = {};
+  ConstTensor weights_zero_point = {};
+  ConstTensor dst_zero_point = {};
+};
+
 struct LinearOptions {
   ConstTensor bias = {};
   PostOps post_ops = {};
+  Quantization quantization = {};
   MathMode math = MathMode::kDefault;
 };
 
@@ -89,6 +108,7 @@ struct ConvolutionOptions {
   Dims pad_end = {};    // As pad_begin if empty.
   int64_t groups = 1;
   PostOps post_ops = {};
+  Quantization quantization = {};
   MathMode math = MathMode::kDefault;
 };
 
@@ -97,6 +117,26 @@ struct ConvolutionOptions {
 absl::Status Convolution(Context& context, const ConstTensor& src,
                          const ConstTensor& weights, const Tensor& dst,
                          const ConvolutionOptions& options = {});
+
+// The transpose of a convolution, with weights shaped as for one from src's
+// channels to dst's. A framework's output padding comes off pad_end.
+absl::Status Deconvolution(Context& context, const ConstTensor& src,
+                           const ConstTensor& weights, const Tensor& dst,
+                           const ConvolutionOptions& options = {});
+
+// The lists are as for a convolution.
+struct PoolingOptions {
+  Algorithm algorithm = Algorithm::kMaxPool;
+  Dims kernel = {};
+  Dims strides = {};
+  Dims dilations = {};
+  Dims pad_begin = {};
+  Dims pad_end = {};
+  PostOps post_ops = {};
+};
+
+absl::Status Pooling(Context& context, const ConstTensor& src,
+                     const Tensor& dst, const PoolingOptions& options);
 
 // Applies an eltwise `function`, such as Algorithm::kRelu or
 // {Algorithm::kClip, 0, 6}. In place.
@@ -108,6 +148,7 @@ struct SoftmaxOptions {
   int64_t axis = -1;  // A negative axis counts from the end.
   bool log = false;
   PostOps post_ops = {};
+  Quantization quantization = {};  // dst_scale only.
 };
 
 // In place.
@@ -116,11 +157,117 @@ absl::Status Softmax(Context& context, const ConstTensor& src,
 
 struct ReorderOptions {
   PostOps post_ops = {};  // kAccumulate only.
+  Quantization quantization = {};
 };
 
 // Copies src to dst, converting its layout and type. Integers saturate.
 absl::Status Reorder(Context& context, const ConstTensor& src,
                      const Tensor& dst, const ReorderOptions& options = {});
+
+// dst = scale x (src - mean) / sqrt(variance + epsilon) + shift. Without a mean
+// and a variance, those of src are used. All four are f32.
+struct NormalizationOptions {
+  ConstTensor scale = {};
+  ConstTensor shift = {};
+  ConstTensor mean = {};
+  ConstTensor variance = {};
+  float epsilon = 1e-5F;
+  int64_t groups = 1;     // Group normalization only.
+  bool rms = false;       // Layer normalization only: leaves the mean in.
+  PostOps post_ops = {};  // For batch normalization, one kRelu at most.
+  Quantization quantization = {};  // dst_scale only, and not for batch.
+};
+
+// Over all but dim 1; over the last dim; and over groups of dim 1 with the dims
+// after it. In place.
+absl::Status BatchNormalization(Context& context, const ConstTensor& src,
+                                const Tensor& dst,
+                                const NormalizationOptions& options = {});
+absl::Status LayerNormalization(Context& context, const ConstTensor& src,
+                                const Tensor& dst,
+                                const NormalizationOptions& options = {});
+absl::Status GroupNormalization(Context& context, const ConstTensor& src,
+                                const Tensor& dst,
+                                const NormalizationOptions& options = {});
+
+struct BinaryOptions {
+  PostOps post_ops = {};
+  // Both or neither, of one element each.
+  ConstTensor first_scale = {};
+  ConstTensor second_scale = {};
+};
+
+// The sources broadcast as in NumPy. In place, over the first.
+absl::Status Binary(Context& context, Algorithm algorithm,
+                    const ConstTensor& first, const ConstTensor& second,
+                    const Tensor& dst, const BinaryOptions& options = {});
+
+// Each source times its scale, or 1 if there are none. In place, over the
+// first.
+absl::Status Sum(Context& context, absl::Span<const ConstTensor> sources,
+                 const Tensor& dst, absl::Span<const float> scales = {});
+
+absl::Status Concat(Context& context, absl::Span<const ConstTensor> sources,
+                    const Tensor& dst, int64_t axis);
+
+struct ReductionOptions {
+  // For kReduceNorm and the algorithms after it.
+  float p = 2;
+  float epsilon = 0;
+  PostOps post_ops = {};
+};
+
+// Over the dims in which dst, which has the rank of src, has size 1.
+absl::Status Reduction(Context& context, Algorithm algorithm,
+                       const ConstTensor& src, const Tensor& dst,
+                       const ReductionOptions& options = {});
+
+// To dst's spatial size, by kNearest or kInterpolate, with pixels sampled at
+// their centres.
+absl::Status Resampling(Context& context, Algorithm algorithm,
+                        const ConstTensor& src, const Tensor& dst,
+                        const PostOps& post_ops = {});
+
+// Multiplies what is negative by `slope`, which broadcasts as in NumPy.
+absl::Status Prelu(Context& context, const ConstTensor& src,
+                   const ConstTensor& slope, const Tensor& dst);
+
+// dst = src / (k + alpha x the window's mean square) ^ beta.
+struct LrnOptions {
+  Algorithm algorithm = Algorithm::kAcrossChannels;
+  int64_t size = 5;  // Odd.
+  float alpha = 1e-4F;
+  float beta = 0.75F;
+  float k = 1;
+};
+
+absl::Status Lrn(Context& context, const ConstTensor& src, const Tensor& dst,
+                 const LrnOptions& options = {});
+
+// Deals the `groups` parts of `axis` into each other, as ShuffleNet does.
+absl::Status Shuffle(Context& context, const ConstTensor& src,
+                     const Tensor& dst, int64_t groups, int64_t axis = 1);
+
+// With L layers, D directions, G gates, a batch of N, and H hidden units that
+// are projected to P (or P = H).
+struct RnnOptions {
+  Direction direction = Direction::kForward;
+  Algorithm activation = Algorithm::kNone;  // Of kVanillaRnn; kTanh if unset.
+  ConstTensor bias = {};       // [L, D, G, H]; G + 1 for kGruLinearBeforeReset.
+  ConstTensor src_state = {};  // [L, D, N, P]; zeros if absent.
+  ConstTensor src_cell = {};   // [L, D, N, H], with src_state for an LSTM.
+  Tensor dst_state = {};
+  Tensor dst_cell = {};
+  ConstTensor peephole = {};    // [L, D, 3, H], for an LSTM.
+  ConstTensor projection = {};  // [L, D, H, P], for an LSTM.
+  MathMode math = MathMode::kDefault;
+};
+
+// Runs `cell` over src[T, N, C] with weights[L, D, C, G, H] and
+// state_weights[L, D, P, G, H], giving dst[T, N, P], or 2 P if concatenated.
+absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
+                 const ConstTensor& weights, const ConstTensor& state_weights,
+                 const Tensor& dst, const RnnOptions& options = {});
 
 }  // namespace primcache
 

@@ -28,15 +28,49 @@ enum class OpKind : uint8_t {
   kEltwise,
   kSoftmax,
   kReorder,
+  kDeconvolution,
+  kPooling,
+  kBatchNormalization,
+  kLayerNormalization,
+  kGroupNormalization,
+  kBinary,
+  kSum,
+  kConcat,
+  kReduction,
+  kResampling,
+  kPrelu,
+  kLrn,
+  kShuffle,
+  kRnn,
 };
 
 // The part that a tensor plays in an op.
 enum class Arg : uint8_t {
-  kSrc,
+  kSrc,  // One for each source of a binary op, a sum or a concat.
   kWeights,
   kBias,
   kDst,
   kPostOp,  // One for each binary post-op, in their order.
+  // Normalization.
+  kScale,
+  kShift,
+  kMean,
+  kVariance,
+  // Recurrent ops.
+  kSrcState,
+  kSrcCell,
+  kWeightsState,
+  kWeightsPeephole,
+  kWeightsProjection,
+  kDstState,
+  kDstCell,
+  // Quantization.
+  kSrcScale,
+  kWeightsScale,
+  kDstScale,
+  kSrcZeroPoint,
+  kWeightsZeroPoint,
+  kDstZeroPoint,
 };
 
 // docs/ops.md gives each formula, and what alpha and beta mean.
@@ -80,6 +114,39 @@ enum class Algorithm : uint8_t {
   kAccumulate,
   kSoftmax,
   kLogSoftmax,
+  kMaxPool,
+  kAveragePool,
+  kAveragePoolWithPadding,
+  kReduceMax,
+  kReduceMin,
+  kReduceMean,
+  kReduceSum,
+  kReduceProduct,
+  kReduceNorm,
+  kReduceNormFloored,
+  kReducePower,
+  kReducePowerFloored,
+  // Resampling.
+  kNearest,
+  kInterpolate,
+  // Local response normalization.
+  kAcrossChannels,
+  kWithinChannel,
+  // A layer normalization that leaves the mean in.
+  kRmsNorm,
+  // Recurrent cells.
+  kVanillaRnn,
+  kLstm,
+  kGru,
+  kGruLinearBeforeReset,
+};
+
+// The order in which a recurrent op takes its steps.
+enum class Direction : uint8_t {
+  kForward,
+  kBackward,
+  kBothConcatenated,
+  kBothSummed,
 };
 
 // The narrower types that oneDNN may compute an f32 op in.
@@ -113,14 +180,19 @@ struct Signature {
   OpKind kind = OpKind::kCustom;
   std::vector<Operand> operands = {};
   Algorithm algorithm = Algorithm::kNone;
-  float alpha = 0;
+  float alpha = 0;  // Also a reduction's p.
   float beta = 0;
+  float epsilon = 0;  // Also an LRN's k.
   int64_t axis = 0;
   int64_t groups = 1;
+  Dims kernel = {};  // Also an LRN's size.
   Dims strides = {};
   Dims dilations = {};
   Dims pad_begin = {};
   Dims pad_end = {};
+  std::vector<float> scales = {};
+  Algorithm activation = Algorithm::kNone;
+  Direction direction = Direction::kForward;
   MathMode math = MathMode::kDefault;
   std::vector<PostOpDesc> post_ops = {};
 

@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 
 #include "ops/check.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 namespace primcache::ops {
@@ -21,15 +22,54 @@ dnnl::memory::desc Builder::Bind(Arg arg, int argument_id, int nth) {
   return {};
 }
 
-dnnl::memory::desc Builder::BindZeros(Arg arg, int argument_id,
+std::vector<dnnl::memory::desc> Builder::BindSources() {
+  std::vector<dnnl::memory::desc> sources;
+  for (int i = 0; i < std::ssize(signature_.operands); ++i) {
+    const Operand& operand = signature_.operands[i];
+    if (operand.arg != Arg::kSrc || ElementCount(operand.desc.dims) == 0)
+      continue;
+    bound_.push_back(
+        {DNNL_ARG_MULTIPLE_SRC + static_cast<int>(sources.size()), i});
+    sources.push_back(Native(operand.desc));
+  }
+  return sources;
+}
+
+void Builder::AddQuantization(dnnl::primitive_attr& attributes) {
+  // The zeros that stand in for an empty src must stay zeros.
+  const bool over_zeros = ElementCount(signature_.Find(Arg::kSrc)->dims) == 0;
+  int src_id = DNNL_ARG_SRC_0;
+  for (int i = 0; i < std::ssize(signature_.operands); ++i) {
+    const Operand& operand = signature_.operands[i];
+    const std::optional<Arg> target = QuantizedArg(operand.arg);
+    if (!target || (over_zeros && target != Arg::kDst)) continue;
+    int id = target == Arg::kDst       ? DNNL_ARG_DST
+             : target == Arg::kWeights ? DNNL_ARG_WEIGHTS
+                                       : DNNL_ARG_SRC;
+    if (operand.arg == Arg::kSrcScale) id = src_id++;
+    bound_.push_back({SetQuantization(signature_, operand, id, attributes), i});
+  }
+#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
+  // Integer weights under a float src are compressed, and expanded to compute.
+  const TensorDesc* weights = signature_.Find(Arg::kWeights);
+  if (weights != nullptr && !IsFloat(weights->type) &&
+      IsFloat(signature_.Find(Arg::kSrc)->type)) {
+    attributes.set_fpmath_mode(attributes.get_fpmath_mode(),
+                               /*apply_to_int=*/true);
+  }
+#endif
+}
+
+dnnl::memory::desc Builder::BindZeros(DataType type, int argument_id,
                                       const Dims& dims) {
   bound_.push_back({argument_id, kZeros});
-  return Native(TensorDesc{signature_.Find(arg)->type, dims});
+  return Native(TensorDesc{type, dims});
 }
 
 dnnl::primitive_attr Builder::Attributes(std::vector<PostOpDesc> first) {
   dnnl::primitive_attr attributes = BaseAttributes(
       signature_.math == MathMode::kDefault ? math_ : signature_.math);
+  AddQuantization(attributes);
   first.insert(first.end(), signature_.post_ops.begin(),
                signature_.post_ops.end());
   if (first.empty()) return attributes;
@@ -53,11 +93,17 @@ dnnl::primitive_attr Builder::Attributes(std::vector<PostOpDesc> first) {
 }
 
 dnnl::primitive_desc_base Builder::Chain(std::vector<PostOpDesc> functions) {
-  const Dims scalar = Repeat(signature_.Find(Arg::kSrc)->dims.size(), 1);
-  const dnnl::memory::desc zero = BindZeros(Arg::kSrc, DNNL_ARG_SRC_1, scalar);
-  return dnnl::binary::primitive_desc(
-      engine_, dnnl::algorithm::binary_add, Bind(Arg::kSrc, DNNL_ARG_SRC_0),
-      zero, Bind(Arg::kDst, DNNL_ARG_DST), Attributes(std::move(functions)));
+  const TensorDesc& given = *signature_.Find(Arg::kSrc);
+  const dnnl::memory::desc src =
+      ElementCount(given.dims) == 0
+          ? BindZeros(given.type, DNNL_ARG_SRC_0,
+                      signature_.Find(Arg::kDst)->dims)
+          : Bind(Arg::kSrc, DNNL_ARG_SRC_0);
+  const dnnl::memory::desc zero =
+      BindZeros(given.type, DNNL_ARG_SRC_1, Repeat(given.dims.size(), 1));
+  return dnnl::binary::primitive_desc(engine_, dnnl::algorithm::binary_add, src,
+                                      zero, Bind(Arg::kDst, DNNL_ARG_DST),
+                                      Attributes(std::move(functions)));
 }
 
 }  // namespace primcache::ops

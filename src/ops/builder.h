@@ -31,22 +31,28 @@ class Builder {
   // The `nth` operand that plays `arg`; an empty descriptor if there is none.
   dnnl::memory::desc Bind(Arg arg, int argument_id, int nth = 0);
 
-  // A plain tensor of zeros in place of the operand that plays `arg`. oneDNN
-  // leaves dst unwritten when it sums over nothing, so a family sums over one
-  // zero instead. Call before Attributes().
-  dnnl::memory::desc BindZeros(Arg arg, int argument_id, const Dims& dims);
+  // Those of a sum or a concat, but for the empty ones.
+  std::vector<dnnl::memory::desc> BindSources();
 
-  // The user scratchpad, the math mode and the post-ops, which `first` come
-  // before. Call once.
+  // A plain tensor of zeros. oneDNN leaves dst unwritten when it sums over
+  // nothing, so a family sums over one zero instead. Call before Attributes().
+  dnnl::memory::desc BindZeros(DataType type, int argument_id,
+                               const Dims& dims);
+
+  // The user scratchpad, the math mode, the quantization and the post-ops,
+  // which `first` come before. Call once.
   dnnl::primitive_attr Attributes(std::vector<PostOpDesc> first = {});
 
-  // A whole op that applies `functions` and then the post-ops to src. It is a
-  // binary primitive that adds zero, since those take every kind of post-op.
+  // A whole op that applies `functions` and then the post-ops to src, or to
+  // zeros if src is empty. It is a binary primitive that adds zero, since those
+  // take every kind of post-op.
   dnnl::primitive_desc_base Chain(std::vector<PostOpDesc> functions);
 
   const std::vector<Bound>& bound() const { return bound_; }
 
  private:
+  void AddQuantization(dnnl::primitive_attr& attributes);
+
   const Signature& signature_;
   const dnnl::engine& engine_;
   const MathMode math_;

@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "ops/family.h"
+#include "ops/quantization.h"
 
 namespace primcache::ops {
 namespace {
 
-// oneDNN's limit.
+// oneDNN's limits.
 constexpr size_t kMaxPostOps = 32;
+constexpr int kMaxSources = 1024;
 
 absl::Status CheckOperands(Signature& signature, const Family& family) {
   for (int index = 0; Name(static_cast<Arg>(index)) != "invalid"; ++index) {
@@ -21,8 +23,11 @@ absl::Status CheckOperands(Signature& signature, const Family& family) {
     if (count == 0 && family.required.contains(arg)) {
       return Invalid(Name(arg), " is missing");
     }
-    if (count > 1 && arg != Arg::kPostOp) {
-      return Invalid(Name(arg), " is given ", count, " times");
+    const int most =
+        arg == Arg::kPostOp || family.repeated.contains(arg) ? kMaxSources : 1;
+    if (count > most) {
+      return Invalid(Name(arg), " is given ", count, " times, but at most ",
+                     most, " can be taken");
     }
   }
   for (Operand& operand : signature.operands) {
@@ -92,6 +97,7 @@ absl::StatusOr<Canonical> Canonicalize(Signature signature) {
   RETURN_IF_ERROR(CheckFields(signature, *family));
   RETURN_IF_ERROR(family->check(signature));
   RETURN_IF_ERROR(CheckPostOps(signature, *family));
+  RETURN_IF_ERROR(CheckQuantization(signature));
 
   std::vector<int> positions(signature.operands.size());
   std::iota(positions.begin(), positions.end(), 0);
@@ -112,7 +118,22 @@ bool IsBinary(Algorithm algorithm) {
   return algorithm >= Algorithm::kAdd && algorithm <= Algorithm::kGreaterEqual;
 }
 
-bool IsWeights(Arg arg) { return arg == Arg::kWeights; }
+bool IsWeights(Arg arg) {
+  return arg == Arg::kWeights || arg == Arg::kWeightsState ||
+         arg == Arg::kWeightsProjection;
+}
+
+bool IsFloat(DataType type) {
+  return type >= DataType::kF32 && type <= DataType::kBf16;
+}
+
+std::vector<TensorDesc*> All(Signature& signature, Arg arg) {
+  std::vector<TensorDesc*> all;
+  for (Operand& operand : signature.operands) {
+    if (operand.arg == arg) all.push_back(&operand.desc);
+  }
+  return all;
+}
 
 bool Accumulates(const Signature& signature) {
   return std::ranges::count(signature.post_ops, Algorithm::kAccumulate,
@@ -128,6 +149,13 @@ absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims) {
   const TensorDesc* desc = signature.Find(arg);
   if (desc == nullptr || desc->dims == dims) return absl::OkStatus();
   return Invalid(Shape(signature, arg), " but must be ", DimsText(dims));
+}
+
+absl::Status ExpectType(const Signature& signature, Arg arg, DataType type) {
+  const TensorDesc* desc = signature.Find(arg);
+  if (desc == nullptr || desc->type == type) return absl::OkStatus();
+  return Invalid(Name(arg), " is ", Name(desc->type), " but must be ",
+                 Name(type));
 }
 
 absl::Status ExpectRank(const Signature& signature, Arg arg, int least,

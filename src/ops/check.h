@@ -29,6 +29,9 @@ absl::StatusOr<Canonical> Canonicalize(Signature signature);
 bool IsEltwise(Algorithm algorithm);
 bool IsBinary(Algorithm algorithm);
 bool IsWeights(Arg arg);
+bool IsFloat(DataType type);
+// Every tensor that plays `arg`, in order.
+std::vector<TensorDesc*> All(Signature& signature, Arg arg);
 // Whether the op reads dst as well as writing it.
 bool Accumulates(const Signature& signature);
 
@@ -36,6 +39,7 @@ bool Accumulates(const Signature& signature);
 std::string Shape(const Signature& signature, Arg arg);
 // Passes if there is no such operand.
 absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims);
+absl::Status ExpectType(const Signature& signature, Arg arg, DataType type);
 absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
                         int most);
 absl::Status ExpectAlgorithm(const Signature& signature, Algorithm first,

@@ -19,8 +19,9 @@ absl::StatusOr<Choice> Try(const Signature& signature,
                            Staging staging) {
   Choice choice;
   Signature staged = signature;
-  for (Operand& operand : staged.operands) {
-    choice.staged.push_back(Staged(signature, operand, staging));
+  for (size_t i = 0; i < staged.operands.size(); ++i) {
+    Operand& operand = staged.operands[i];
+    choice.staged.push_back(Staged(signature, signature.operands[i], staging));
     choice.copies |= choice.staged.back() && !operand.registered;
     operand.desc = choice.staged.back().value_or(operand.desc);
   }
@@ -28,6 +29,22 @@ absl::StatusOr<Choice> Try(const Signature& signature,
     Builder builder(staged, engine, math);
     choice.descriptor = FamilyOf(staged.kind)->describe(staged, builder);
     choice.bound = builder.bound();
+    while (NeedsReferenceKernel(staged) &&
+           !IsReference(choice.implementation())) {
+      dnnl::error::wrap_c_api(
+          dnnl_primitive_desc_next_impl(choice.descriptor.get()),
+          "it has no reference kernel");
+    }
+    // oneDNN cannot copy 4-bit values to every layout that it asks for.
+    for (const auto [id, index] : choice.bound) {
+      if (index == Builder::kZeros || !choice.staged[index]) continue;
+      const TensorDesc& given = signature.operands[index].desc;
+      if (BitWidth(given.type) >= 8 || Native(given) == choice.DescOf(id) ||
+          choice.DescOf(id).is_zero())
+        continue;
+      [[maybe_unused]] const dnnl::reorder::primitive_desc possible(
+          engine, Native(given), engine, choice.DescOf(id));
+    }
     return std::move(choice);
   });
 }

@@ -33,6 +33,7 @@ absl::StatusOr<int64_t> CheckChannels(Signature& op) {
   return outputs;
 }
 
+template <auto kPlaces>
 absl::Status Check(Signature& op) {
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 3, 5));
   const Dims& src = op.Find(Arg::kSrc)->dims;
@@ -40,8 +41,8 @@ absl::Status Check(Signature& op) {
   RETURN_IF_ERROR(ResolveWindow(op, spatial));
   ASSIGN_OR_RETURN(const int64_t outputs, CheckChannels(op));
   ASSIGN_OR_RETURN(const Dims places,
-                   SlideWindow(op, Spatial(src, spatial),
-                               Spatial(op.Find(Arg::kWeights)->dims, spatial)));
+                   kPlaces(op, Spatial(src, spatial),
+                           Spatial(op.Find(Arg::kWeights)->dims, spatial)));
   RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
   return ExpectDims(op, Arg::kDst, Join({src[0], outputs}, places));
 }
@@ -52,10 +53,11 @@ dnnl::primitive_desc_base DescribeOverZeros(const Signature& op,
   const Dims& dst = op.Find(Arg::kDst)->dims;
   const int spatial = dst.size() - 2;
   const Dims ones = Repeat(spatial, 1);
-  const dnnl::memory::desc src = builder.BindZeros(
-      Arg::kSrc, DNNL_ARG_SRC, Join({dst[0], 1}, Spatial(dst, spatial)));
+  const dnnl::memory::desc src =
+      builder.BindZeros(op.Find(Arg::kSrc)->type, DNNL_ARG_SRC,
+                        Join({dst[0], 1}, Spatial(dst, spatial)));
   const dnnl::memory::desc weights = builder.BindZeros(
-      Arg::kWeights, DNNL_ARG_WEIGHTS, Join({dst[1], 1}, ones));
+      op.Find(Arg::kWeights)->type, DNNL_ARG_WEIGHTS, Join({dst[1], 1}, ones));
   return dnnl::convolution_forward::primitive_desc(
       builder.engine(), dnnl::prop_kind::forward_inference,
       dnnl::algorithm::convolution_direct, src, weights,
@@ -79,17 +81,30 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Attributes());
 }
 
+constexpr EnumSet<Field> kFields = {Field::kGroups,    Field::kStrides,
+                                    Field::kDilations, Field::kPadBegin,
+                                    Field::kPadEnd,    Field::kMath};
+
 }  // namespace
 
 constinit const Family kConvolution = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
-    .optional = {Arg::kBias},
-    .fields = {Field::kGroups, Field::kStrides, Field::kDilations,
-               Field::kPadBegin, Field::kPadEnd, Field::kMath},
+    .optional = kBiasAndQuantization,
+    .fields = kFields,
     .post_ops = true,
     .compute_bound = true,
-    .check = Check,
+    .check = Check<SlideWindow>,
     .describe = Describe<dnnl::convolution_forward,
                          dnnl::algorithm::convolution_direct>};
+
+constinit const Family kDeconvolution = {
+    .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .optional = kBiasAndQuantization,
+    .fields = kFields,
+    .post_ops = true,
+    .compute_bound = true,
+    .check = Check<SpreadWindow>,
+    .describe = Describe<dnnl::deconvolution_forward,
+                         dnnl::algorithm::deconvolution_direct>};
 
 }  // namespace primcache::ops

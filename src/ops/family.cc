@@ -6,9 +6,27 @@ namespace primcache::ops {
 
 const Family* FamilyOf(OpKind kind) {
   // In the order of OpKind.
-  static constexpr const Family* kFamilies[] = {
-      nullptr,   &kMatmul,  &kInnerProduct, &kConvolution,
-      &kEltwise, &kSoftmax, &kReorder};
+  static constexpr const Family* kFamilies[] = {nullptr,
+                                                &kMatmul,
+                                                &kInnerProduct,
+                                                &kConvolution,
+                                                &kEltwise,
+                                                &kSoftmax,
+                                                &kReorder,
+                                                &kDeconvolution,
+                                                &kPooling,
+                                                &kBatchNormalization,
+                                                &kLayerNormalization,
+                                                &kGroupNormalization,
+                                                &kBinary,
+                                                &kSum,
+                                                &kConcat,
+                                                &kReduction,
+                                                &kResampling,
+                                                &kPrelu,
+                                                &kLrn,
+                                                &kShuffle,
+                                                &kRnn};
   const auto index = static_cast<size_t>(kind);
   return index < std::size(kFamilies) ? kFamilies[index] : nullptr;
 }

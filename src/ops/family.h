@@ -29,6 +29,11 @@ class EnumSet {
     return (bits_ & Bit(member)) != 0;
   }
 
+  constexpr EnumSet operator|(EnumSet other) const {
+    other.bits_ |= bits_;
+    return other;
+  }
+
  private:
   static constexpr uint64_t Bit(Enum member) {
     const auto index = static_cast<unsigned>(member);
@@ -37,9 +42,20 @@ class EnumSet {
   uint64_t bits_ = 0;
 };
 
+// For softmax and the normalizations. oneDNN would take a scale for src too, but
+// applies it to the result.
+inline constexpr EnumSet<Arg> kDstScaleOnly = {Arg::kDstScale};
+inline constexpr EnumSet<Arg> kActivationQuantization =
+    {Arg::kSrcScale, Arg::kDstScale, Arg::kSrcZeroPoint, Arg::kDstZeroPoint};
+// For the ops that multiply by weights.
+inline constexpr EnumSet<Arg> kBiasAndQuantization =
+    kActivationQuantization |
+    EnumSet<Arg>{Arg::kBias, Arg::kWeightsScale, Arg::kWeightsZeroPoint};
+
 struct Family {
   EnumSet<Arg> required;
   EnumSet<Arg> optional = {};
+  EnumSet<Arg> repeated = {};
   EnumSet<Field> fields = {};
   bool post_ops = false;
   // Whether dst may be the first src.
@@ -61,6 +77,20 @@ extern const Family kConvolution;
 extern const Family kEltwise;
 extern const Family kSoftmax;
 extern const Family kReorder;
+extern const Family kDeconvolution;
+extern const Family kPooling;
+extern const Family kBatchNormalization;
+extern const Family kLayerNormalization;
+extern const Family kGroupNormalization;
+extern const Family kBinary;
+extern const Family kSum;
+extern const Family kConcat;
+extern const Family kReduction;
+extern const Family kResampling;
+extern const Family kPrelu;
+extern const Family kLrn;
+extern const Family kShuffle;
+extern const Family kRnn;
 
 // Null for a kind that has no typed op.
 const Family* FamilyOf(OpKind kind);

@@ -29,8 +29,10 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
   dnnl::memory::desc src;
   dnnl::memory::desc weights;
   if (ElementCount(op.Find(Arg::kSrc)->dims) == 0) {
-    src = builder.BindZeros(Arg::kSrc, DNNL_ARG_SRC, {dst[0], 1});
-    weights = builder.BindZeros(Arg::kWeights, DNNL_ARG_WEIGHTS, {dst[1], 1});
+    src =
+        builder.BindZeros(op.Find(Arg::kSrc)->type, DNNL_ARG_SRC, {dst[0], 1});
+    weights = builder.BindZeros(op.Find(Arg::kWeights)->type, DNNL_ARG_WEIGHTS,
+                                {dst[1], 1});
   } else {
     src = builder.Bind(Arg::kSrc, DNNL_ARG_SRC);
     weights = builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS);
@@ -45,7 +47,7 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 
 constinit const Family kInnerProduct = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
-    .optional = {Arg::kBias},
+    .optional = kBiasAndQuantization,
     .fields = {Field::kMath},
     .post_ops = true,
     .compute_bound = true,

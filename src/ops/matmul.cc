@@ -45,8 +45,9 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
   dnnl::memory::desc weights;
   if (src_dims[rank - 1] == 0) {
     src_dims[rank - 1] = weights_dims[rank - 2] = 1;
-    src = builder.BindZeros(Arg::kSrc, DNNL_ARG_SRC, src_dims);
-    weights = builder.BindZeros(Arg::kWeights, DNNL_ARG_WEIGHTS, weights_dims);
+    src = builder.BindZeros(op.Find(Arg::kSrc)->type, DNNL_ARG_SRC, src_dims);
+    weights = builder.BindZeros(op.Find(Arg::kWeights)->type, DNNL_ARG_WEIGHTS,
+                                weights_dims);
   } else {
     src = builder.Bind(Arg::kSrc, DNNL_ARG_SRC);
     weights = builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS);
@@ -60,7 +61,7 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 
 constinit const Family kMatmul = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
-    .optional = {Arg::kBias},
+    .optional = kBiasAndQuantization,
     .fields = {Field::kMath},
     .post_ops = true,
     .compute_bound = true,

@@ -109,7 +109,7 @@ NativeType Native(DataType type) {
       return NativeType::s8;
     case DataType::kU8:
       return NativeType::u8;
-#if DNNL_VERSION_MAJOR > 3 || DNNL_VERSION_MINOR >= 5
+#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
     case DataType::kS4:
       return NativeType::s4;
     case DataType::kU4:
@@ -158,7 +158,28 @@ dnnl::algorithm Native(Algorithm algorithm) {
                                   A::binary_ge,
                                   A::undef,
                                   A::softmax_accurate,
-                                  A::softmax_log};
+                                  A::softmax_log,
+                                  A::pooling_max,
+                                  A::pooling_avg_exclude_padding,
+                                  A::pooling_avg_include_padding,
+                                  A::reduction_max,
+                                  A::reduction_min,
+                                  A::reduction_mean,
+                                  A::reduction_sum,
+                                  A::reduction_mul,
+                                  A::reduction_norm_lp_sum,
+                                  A::reduction_norm_lp_max,
+                                  A::reduction_norm_lp_power_p_sum,
+                                  A::reduction_norm_lp_power_p_max,
+                                  A::resampling_nearest,
+                                  A::resampling_linear,
+                                  A::lrn_across_channels,
+                                  A::lrn_within_channel,
+                                  A::undef,
+                                  A::vanilla_rnn,
+                                  A::vanilla_lstm,
+                                  A::vanilla_gru,
+                                  A::lbr_gru};
   return kNative[static_cast<size_t>(algorithm)];
 }
 

@@ -8,6 +8,9 @@
 #include "oneapi/dnnl/dnnl.hpp"
 #include "primcache/signature.h"
 
+#define PRIMCACHE_ONEDNN_AT_LEAST(major, minor) \
+  (DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= (major) * 100 + (minor))
+
 namespace primcache::ops {
 
 dnnl::memory::data_type Native(DataType type);

@@ -21,6 +21,7 @@ dnnl::primitive_desc_base Describe(const Signature&, Builder& builder) {
 }  // namespace
 
 constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
+                                   .optional = kActivationQuantization,
                                    .post_ops = true,
                                    .check = Check,
                                    .describe = Describe};

@@ -24,6 +24,7 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 }  // namespace
 
 constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
+                                   .optional = kDstScaleOnly,
                                    .fields = {Field::kAlgorithm, Field::kAxis},
                                    .post_ops = true,
                                    .in_place = true,

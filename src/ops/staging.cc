@@ -5,6 +5,7 @@
 #include "oneapi/dnnl/dnnl_common.hpp"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 #include "signature/layout.h"
 
@@ -22,13 +23,20 @@ bool IsImageLayout(const TensorDesc& desc) {
          blocking.blocks.size() == 1 && blocking.blocks[0].dim == 1;
 }
 
+// Whether the kernel repeats `operand` across dst.
+bool IsBroadcast(const Signature& op, const Operand& operand) {
+  return operand.arg == Arg::kPostOp ||
+         (op.kind == OpKind::kPrelu && operand.arg == Arg::kWeights) ||
+         (op.kind == OpKind::kBinary && &operand == &op.operands[1]);
+}
+
 // Kernels that walk an Nx(C)x1x1 tensor lose their place in a per-channel
 // operand.
 bool NeedsFullSize(const Signature& op, const Operand& operand) {
   const Dims& dst = op.Find(Arg::kDst)->dims;
-  return operand.arg == Arg::kPostOp && dst.size() >= 3 && dst[0] > 1 &&
-         ElementCount(dst) == dst[0] * dst[1] && operand.desc.dims[0] == 1 &&
-         operand.desc.dims[1] > 1;
+  return IsBroadcast(op, operand) && !operand.registered && dst.size() >= 3 &&
+         dst[0] > 1 && ElementCount(dst) == dst[0] * dst[1] &&
+         operand.desc.dims[0] == 1 && operand.desc.dims[1] > 1;
 }
 
 // A kernel finds a post-op operand's element from the address in dst. It gets
@@ -44,7 +52,7 @@ bool FindsItsElements(const TensorDesc& operand, const TensorDesc& dst) {
 
 bool NeedsPlainDst(const Signature& op) {
   return std::ranges::any_of(op.operands, [&](const Operand& operand) {
-    return operand.arg == Arg::kPostOp &&
+    return IsBroadcast(op, operand) &&
            (NeedsFullSize(op, operand) ||
             !FindsItsElements(operand.desc, *op.Find(Arg::kDst)));
   });
@@ -57,10 +65,22 @@ bool FlattensSafely(const Signature& op) {
   return IsChannelsLast(src) && src.layout == op.Find(Arg::kWeights)->layout;
 }
 
+// These kernels go by the layout of src and take dst to be the same.
+bool NeedsLikeLayouts(const Signature& op) {
+  using enum OpKind;
+  if (!EnumSet{kResampling, kLayerNormalization, kGroupNormalization}.contains(
+          op.kind))
+    return false;
+  const TensorDesc& src = *op.Find(Arg::kSrc);
+  const Layout& dst = op.Find(Arg::kDst)->layout;
+  return !IsImageLayout(src) || (dst != src.layout && dst != Layout::Any());
+}
+
 std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
                                    Staging staging) {
   const TensorDesc& desc = operand.desc;
-  if (desc.layout.kind() == Kind::kAny || op.kind == OpKind::kReorder) {
+  if (desc.layout.kind() == Kind::kAny ||
+      (op.kind == OpKind::kReorder && !QuantizedArg(operand.arg))) {
     return std::nullopt;
   }
   const std::optional<Layout> plain = desc.layout.kind() == Kind::kPlain
@@ -71,17 +91,25 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
       operand.arg == Arg::kDst ||
       (operand.arg == Arg::kSrc && !FamilyOf(op.kind)->compute_bound);
 
-  if (staging == Staging::kPlain || (follows_dst && NeedsPlainDst(op)))
+  if (staging == Staging::kPlain ||
+      (follows_dst && (NeedsPlainDst(op) || NeedsLikeLayouts(op))))
     return plain;
-  if (!weights && operand.arg != Arg::kSrc && operand.arg != Arg::kDst) {
+  if (IsBroadcast(op, operand) ||
+      (!weights && operand.arg != Arg::kSrc && operand.arg != Arg::kDst)) {
     // Kernels read a bias or the like as plain, whatever its descriptor says.
     // Only a residual laid out like dst is worth the risk.
     const TensorDesc& dst = *op.Find(Arg::kDst);
-    const bool residual = operand.arg == Arg::kPostOp &&
+    const bool residual = IsBroadcast(op, operand) &&
                           staging != Staging::kAll && desc.dims == dst.dims &&
                           desc.layout == dst.layout && !NeedsPlainDst(op);
     return residual && desc.layout.kind() != Kind::kStrided ? std::nullopt
                                                             : plain;
+  }
+  if (op.kind == OpKind::kRnn && !weights) {
+    // It crashes on some others. This one is batch first.
+    return desc.layout == Layout::Tag("bac") && std::ranges::min(desc.dims) > 1
+               ? std::nullopt
+               : plain;
   }
   if (op.kind == OpKind::kInnerProduct && desc.dims.size() > 2) {
     return FlattensSafely(op) ? std::nullopt : plain;
@@ -93,7 +121,11 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
     return Layout::Any();
   }
   // oneDNN judges density by size, so it can take such a tensor for dense.
-  return OverlapsItself(desc) ? plain : std::nullopt;
+  if (OverlapsItself(desc)) return plain;
+  // Its kernels miss a gap between the items of a batch.
+  if (op.kind == OpKind::kDeconvolution && desc.layout.kind() == Kind::kStrided)
+    return plain;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -106,6 +138,17 @@ std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
   const std::optional<Layout> layout = StagedLayout(op, operand, staging);
   if (!layout) return std::nullopt;
   return TensorDesc{operand.desc.type, operand.desc.dims, *layout};
+}
+
+bool NeedsReferenceKernel(const Signature& op) {
+  // One pixel is as much channels-first as channels-last, and these kernels
+  // take it for the one in some steps and for the other in the rest.
+  const auto one_pixel = [&](Arg arg) {
+    const Dims& dims = op.Find(arg)->dims;
+    return ElementCount(dims) == dims[0] * dims[1];
+  };
+  return (op.kind == OpKind::kResampling && one_pixel(Arg::kDst)) ||
+         (op.kind == OpKind::kGroupNormalization && one_pixel(Arg::kSrc));
 }
 
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows) {

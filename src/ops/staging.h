@@ -21,10 +21,13 @@ enum class Staging {
   kPlain,    // Everything, to the plain layout.
 };
 
-// What `operand` of the canonical `op` is copied to, if it is. Only dim 0 can
-// differ in size.
+// What `operand`, which is an element of the canonical `op`, is copied to, if
+// it is. Only dim 0 can differ in size.
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
                                  Staging staging);
+
+// Whether no layout makes oneDNN's fast kernels right for `op`.
+bool NeedsReferenceKernel(const Signature& op);
 
 // A view of the 1xCx1... tensor `row` that has it `rows` times over.
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows);

@@ -44,6 +44,11 @@ absl::Status ResolveWindow(Signature& signature, int spatial) {
   return absl::OkStatus();
 }
 
+absl::Status ResolveKernel(Signature& signature, int spatial) {
+  if (signature.kernel.empty()) return Invalid("the kernel's size is missing");
+  return Resolve(signature.kernel, "kernel", Repeat(spatial, 1), 1);
+}
+
 Dims Spatial(const Dims& dims, int count) {
   return std::span(dims.end() - count, dims.end());
 }
@@ -64,6 +69,21 @@ absl::StatusOr<Dims> SlideWindow(const Signature& signature, const Dims& input,
                      " input");
     }
     output.push_back(room < 0 ? 0 : room / signature.strides[i] + 1);
+  }
+  return output;
+}
+
+absl::StatusOr<Dims> SpreadWindow(const Signature& signature,
+                                  const Dims& places, const Dims& kernel) {
+  Dims output;
+  for (int i = 0; i < places.size(); ++i) {
+    output.push_back((places[i] - 1) * signature.strides[i] +
+                     (kernel[i] - 1) * signature.dilations[i] + 1 -
+                     signature.pad_begin[i] - signature.pad_end[i]);
+    if (kernel[i] < 1 || output[i] < 0) {
+      return Invalid("the ", DimsText(kernel),
+                     " kernel and the padding leave no output");
+    }
   }
   return output;
 }

@@ -11,12 +11,18 @@ namespace primcache::ops {
 // Gives the strides, dilations and padding a value for each of `spatial` dims.
 absl::Status ResolveWindow(Signature& signature, int spatial);
 
+absl::Status ResolveKernel(Signature& signature, int spatial);
+
 // The last `count` of `dims`.
 Dims Spatial(const Dims& dims, int count);
 
 // The places that `kernel` takes over `input`. Both are spatial dims only.
 absl::StatusOr<Dims> SlideWindow(const Signature& signature, const Dims& input,
                                  const Dims& kernel);
+
+// The reverse: the size of the input over which it takes `places`.
+absl::StatusOr<Dims> SpreadWindow(const Signature& signature,
+                                  const Dims& places, const Dims& kernel);
 
 // `head` followed by `tail`.
 Dims Join(Dims head, const Dims& tail);

@@ -37,8 +37,10 @@ class Call {
   }
 
   // Leaves out a tensor that is not present.
-  [[gnu::always_inline]] void Add(Arg arg, const ConstTensor& tensor) {
-    if (!tensor.present()) return;
+  void Add(Arg arg, const ConstTensor& tensor) {
+    if (tensor.present()) AddPresent(arg, tensor);
+  }
+  void AddPresent(Arg arg, const ConstTensor& tensor) {
     key_.AddOperand(arg, tensor.desc(),
                     tensor.buffer().registration != nullptr);
     if (count_ >= kInlineBuffers) [[unlikely]] {

@@ -20,11 +20,7 @@ auto ForOp(const Signature& signature, Function function)
     -> decltype(function()) {
   auto result = device::Guard(function);
   if (result.ok()) return result;
-  if constexpr (std::is_same_v<decltype(result), absl::Status>) {
-    return About(Name(signature.kind), result);
-  } else {
-    return About(Name(signature.kind), result.status());
-  }
+  return About(Name(signature.kind), StatusOf(result));
 }
 
 }  // namespace

@@ -5,6 +5,10 @@
 #define PRIMCACHE_RUNTIME_SITE_H_
 
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "device/team.h"
 #include "ops/native.h"
@@ -14,20 +18,32 @@
 
 namespace primcache::runtime {
 
-// A plan as the store holds it.
-struct CachedPlan : store::Value {
-  explicit CachedPlan(ops::Plan compiled) : plan(std::move(compiled)) {}
+// All that the runtime keeps in its store.
+struct Cached : store::Value {
+  // Set for blobs only.
+  struct Label {
+    SessionId session;
+    std::string shape;
+    const void* owner;
+  };
+  std::optional<Label> label;
+};
 
+struct CachedPlan : Cached {
   static const ops::Plan& Of(const store::Value& value) {
     return static_cast<const CachedPlan&>(value).plan;
   }
-  static store::Made Make(ops::Plan plan, const Settings& settings) {
+  static store::Made Make(ops::Plan plan, const Settings& settings,
+                          std::optional<Label> label = {}) {
     const size_t bytes = plan.bytes * settings.estimate_percent / 100;
+    auto cached = std::make_shared<CachedPlan>();
+    cached->label = std::move(label);
+    cached->plan = std::move(plan);
     // The descriptor that a primitive is made from is as large as itself.
-    return {std::make_shared<CachedPlan>(std::move(plan)), bytes, bytes};
+    return {std::move(cached), bytes, bytes};
   }
 
-  const ops::Plan plan;
+  ops::Plan plan;
 };
 
 inline store::KeyView View(const Key& key) { return {key.words(), key.Hash()}; }

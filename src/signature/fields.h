@@ -16,12 +16,17 @@ enum class Field : uint8_t {
   kAlgorithm,
   kAlpha,
   kBeta,
+  kEpsilon,
   kAxis,
   kGroups,
+  kKernel,
   kStrides,
   kDilations,
   kPadBegin,
   kPadEnd,
+  kScales,
+  kActivation,
+  kDirection,
   kMath,
 };
 
@@ -31,12 +36,17 @@ void ForEachField(Visitor&& visit) {
   visit(Field::kAlgorithm, "algorithm", &Signature::algorithm);
   visit(Field::kAlpha, "alpha", &Signature::alpha);
   visit(Field::kBeta, "beta", &Signature::beta);
+  visit(Field::kEpsilon, "epsilon", &Signature::epsilon);
   visit(Field::kAxis, "axis", &Signature::axis);
   visit(Field::kGroups, "groups", &Signature::groups);
+  visit(Field::kKernel, "kernel", &Signature::kernel);
   visit(Field::kStrides, "strides", &Signature::strides);
   visit(Field::kDilations, "dilations", &Signature::dilations);
   visit(Field::kPadBegin, "pad_begin", &Signature::pad_begin);
   visit(Field::kPadEnd, "pad_end", &Signature::pad_end);
+  visit(Field::kScales, "scales", &Signature::scales);
+  visit(Field::kActivation, "activation", &Signature::activation);
+  visit(Field::kDirection, "direction", &Signature::direction);
   visit(Field::kMath, "math", &Signature::math);
 }
 

@@ -20,15 +20,53 @@ Names NamesOf(DataType) {
 }
 
 Names NamesOf(OpKind) {
-  static constexpr std::string_view kNames[] = {
-      "custom",  "matmul",  "inner_product", "convolution",
-      "eltwise", "softmax", "reorder"};
+  static constexpr std::string_view kNames[] = {"custom",
+                                                "matmul",
+                                                "inner_product",
+                                                "convolution",
+                                                "eltwise",
+                                                "softmax",
+                                                "reorder",
+                                                "deconvolution",
+                                                "pooling",
+                                                "batch_normalization",
+                                                "layer_normalization",
+                                                "group_normalization",
+                                                "binary",
+                                                "sum",
+                                                "concat",
+                                                "reduction",
+                                                "resampling",
+                                                "prelu",
+                                                "lrn",
+                                                "shuffle",
+                                                "rnn"};
   return kNames;
 }
 
 Names NamesOf(Arg) {
-  static constexpr std::string_view kNames[] = {"src", "weights", "bias", "dst",
-                                                "post_op_src"};
+  static constexpr std::string_view kNames[] = {"src",
+                                                "weights",
+                                                "bias",
+                                                "dst",
+                                                "post_op_src",
+                                                "scale",
+                                                "shift",
+                                                "mean",
+                                                "variance",
+                                                "src_state",
+                                                "src_cell",
+                                                "weights_state",
+                                                "weights_peephole",
+                                                "weights_projection",
+                                                "dst_state",
+                                                "dst_cell",
+                                                "src_scale",
+                                                "weights_scale",
+                                                "dst_scale",
+                                                "src_zero_point",
+                                                "weights_zero_point",
+                                                "dst_zero_point"};
   return kNames;
 }
 
@@ -68,7 +106,35 @@ Names NamesOf(Algorithm) {
                                                 "binary_ge",
                                                 "sum",
                                                 "softmax_accurate",
-                                                "softmax_log"};
+                                                "softmax_log",
+                                                "pooling_max",
+                                                "pooling_avg_exclude_padding",
+                                                "pooling_avg_include_padding",
+                                                "reduction_max",
+                                                "reduction_min",
+                                                "reduction_mean",
+                                                "reduction_sum",
+                                                "reduction_mul",
+                                                "reduction_norm_lp_sum",
+                                                "reduction_norm_lp_max",
+                                                "reduction_norm_lp_power_p_sum",
+                                                "reduction_norm_lp_power_p_max",
+                                                "resampling_nearest",
+                                                "resampling_linear",
+                                                "lrn_across_channels",
+                                                "lrn_within_channel",
+                                                "rms_norm",
+                                                "vanilla_rnn",
+                                                "vanilla_lstm",
+                                                "vanilla_gru",
+                                                "lbr_gru"};
+  return kNames;
+}
+
+Names NamesOf(Direction) {
+  static constexpr std::string_view kNames[] = {
+      "unidirectional_left2right", "unidirectional_right2left",
+      "bidirectional_concat", "bidirectional_sum"};
   return kNames;
 }
 
@@ -102,6 +168,7 @@ PRIMCACHE_NAMED(DataType);
 PRIMCACHE_NAMED(OpKind);
 PRIMCACHE_NAMED(Arg);
 PRIMCACHE_NAMED(Algorithm);
+PRIMCACHE_NAMED(Direction);
 PRIMCACHE_NAMED(MathMode);
 
 }  // namespace primcache

@@ -22,6 +22,8 @@ bool operator==(const Signature& a, const Signature& b) {
   return std::ranges::equal(Key(a).words(), Key(b).words());
 }
 
-bool IsOutput(Arg arg) { return arg == Arg::kDst; }
+bool IsOutput(Arg arg) {
+  return arg == Arg::kDst || arg == Arg::kDstState || arg == Arg::kDstCell;
+}
 
 }  // namespace primcache

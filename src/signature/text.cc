@@ -38,6 +38,13 @@ std::string Format(float value) {
   return {digits, std::to_chars(digits, std::end(digits), value).ptr};
 }
 
+std::string Format(const std::vector<float>& values) {
+  std::string text;
+  for (float value : values)
+    absl::StrAppend(&text, text.empty() ? "" : ",", Format(value));
+  return text;
+}
+
 template <typename Enum>
   requires std::is_enum_v<Enum>
 std::string Format(Enum value) {
@@ -61,6 +68,13 @@ bool Read(std::string_view text, float& value) {
   const bool read = ReadNumber(text, bits, 16);
   value = std::bit_cast<float>(bits);
   return read;
+}
+
+bool Read(std::string_view text, std::vector<float>& values) {
+  for (std::string_view part : absl::StrSplit(text, ',')) {
+    if (!Read(part, values.emplace_back())) return false;
+  }
+  return true;
 }
 
 bool Read(std::string_view text, Dims& dims) {

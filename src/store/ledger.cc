@@ -191,7 +191,8 @@ void Ledger::EraseSession(Session& session) {
 
 std::shared_ptr<Group> Ledger::GroupFor(Session& session, const Scope& scope) {
   std::string name;
-  if (scope.session == kDefaultSession) name = std::to_string(scope.thread);
+  if (scope.session == kDefaultSession && !scope.across_threads)
+    name = std::to_string(scope.thread);
   if (scope.session == kClearingSession) name = scope.shape;
   if (const auto found = session.groups.find(name);
       found != session.groups.end()) {
@@ -276,7 +277,7 @@ void Ledger::DropGroup(Group& group, Cause cause, Sweep& sweep) {
 void Ledger::DropEntry(Entry& entry, Cause cause, Sweep& sweep) {
   Node& node = *entry.node;
   // Or a server with a thread for each request would compile for ever.
-  if (cause == Cause::kThreadExit) node.retained = true;
+  if (cause == Cause::kThreadExit) node.retained = !node.thread_bound;
   RemoveEntry(entry, cause, sweep);
   if (node.entries.empty() && !node.retained) {
     policy_.Forget(node.id);
@@ -372,22 +373,25 @@ void Ledger::DropSession(SessionId id, Sweep& sweep) {
     EraseSession(session);
   }
   if (id != kDefaultSession) return;
-  for (auto next = nodes_.begin(); next != nodes_.end();) {
-    Node& node = *next++->second;
-    node.retained = false;
-    if (!node.entries.empty()) continue;
-    policy_.Forget(node.id);
-    RemoveNode(node, Cause::kRequest, sweep);
-  }
+  for (auto& [name, node] : nodes_) node->retained = false;
+  EraseIf([](const Node& node) { return node.entries.empty(); }, sweep);
 }
 
 void Ledger::Clear(Sweep& sweep) {
-  for (auto next = nodes_.begin(); next != nodes_.end();) {
-    Node& node = *next++->second;
-    policy_.Forget(node.id);
-    RemoveNode(node, Cause::kRequest, sweep);
-  }
+  EraseIf([](const Node&) { return true; }, sweep);
   policy_.ForgetEvicted();
+}
+
+void Ledger::Erase(Node& node, Sweep& sweep) {
+  policy_.Forget(node.id);
+  RemoveNode(node, Cause::kRequest, sweep);
+}
+
+void Ledger::EraseIf(absl::FunctionRef<bool(const Node&)> select,
+                     Sweep& sweep) {
+  for (auto next = nodes_.begin(); next != nodes_.end();) {
+    if (Node& node = *next++->second; select(node)) Erase(node, sweep);
+  }
 }
 
 void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {

@@ -19,6 +19,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 #include "primcache/stats.h"
 #include "store/front_table.h"
 #include "store/policy.h"
@@ -32,6 +33,8 @@ struct Scope {
   uint64_t thread = 0;
   std::string_view shape = {};
   size_t shape_capacity = 1;
+  // In the default session: an entry that is no one thread's.
+  bool across_threads = false;
 };
 
 struct Limits {
@@ -95,6 +98,8 @@ class Ledger {
 
   void DropSession(SessionId id, Sweep& sweep);
   void Clear(Sweep& sweep);
+  void Erase(Node& node, Sweep& sweep);
+  void EraseIf(absl::FunctionRef<bool(const Node&)> select, Sweep& sweep);
 
   const Limits& limits() const { return limits_; }
   void SetLimits(const Limits& limits, Sweep& sweep);

@@ -107,6 +107,7 @@ struct Node {
   // Its name to the policy, and the ledger's clock at its last known use.
   uint64_t id = 0;
   uint64_t used = 0;
+  bool thread_bound = false;
   // Stays without entries: threads that used it have exited.
   bool retained = false;
   absl::flat_hash_map<const Group*, std::unique_ptr<Entry>> entries;

@@ -35,6 +35,11 @@ std::shared_ptr<Slot> NewSlot(const std::shared_ptr<Node>& node,
 // none is held for longer than it takes to copy a pointer.
 class Store::Map {
  public:
+  std::shared_ptr<Node> Find(KeyView key) const {
+    Nodes::const_accessor found;
+    return nodes_.find(found, key) ? found->second : nullptr;
+  }
+
   // The node under `key`, and whether this call added it.
   std::pair<std::shared_ptr<Node>, bool> FindOrAdd(KeyView key, OpKind kind) {
     Nodes::const_accessor found;
@@ -113,14 +118,40 @@ absl::StatusOr<Resolved> Store::FindOrMake(FrontTable& table,
     // Cleared or evicted meanwhile.
     if (node->state == State::kGone) continue;
 
-    std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
-    Sweep sweep(on_evict_);
-    const std::lock_guard lock(mutex_);
-    return Publish(slot, node->state == State::kCached, table, request.scope,
-                   sweep);
+    return Join(node, table, request, bind);
   }
   return Lead(std::make_shared<Node>(request.key, request.kind), false, table,
               request, make, bind);
+}
+
+Resolved Store::Join(const std::shared_ptr<Node>& node, FrontTable& table,
+                     const Request& request, Bind bind) {
+  const std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
+  Sweep sweep(on_evict_);
+  const std::lock_guard lock(mutex_);
+  return Publish(slot, node->state == State::kCached, table, request.scope,
+                 sweep);
+}
+
+Resolved Store::Find(FrontTable& table, const Request& request, Bind bind) {
+  const std::shared_ptr<Node> node = map_->Find(request.key);
+  if (node == nullptr || node->state != State::kCached) return {};
+  Resolved resolved = Join(node, table, request, bind);
+  if (!resolved.slot->revoked) table.Install(resolved.slot);
+  return resolved;
+}
+
+void Store::Erase(KeyView key) {
+  const std::shared_ptr<Node> node = map_->Find(key);
+  if (node == nullptr) return;
+  Edit([&](Sweep& sweep) {
+    if (node->state == State::kCached) ledger_.Erase(*node, sweep);
+  });
+}
+
+void Store::EraseIf(absl::FunctionRef<bool(const Node&)> select) {
+  Edit([&](Sweep& sweep) { ledger_.EraseIf(select, sweep); });
+  ReturnMemory(When::kWorthIt);
 }
 
 absl::StatusOr<bool> Store::Await(const Node& node, uint64_t thread) {
@@ -168,11 +199,12 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
   making.make_time = std::chrono::steady_clock::now() - start;
   making.value = std::move(made->value);
   making.bytes = made->bytes;
+  making.thread_bound = request.thread_bound;
   meter_->freed += made->garbage_bytes;
   slot = NewSlot(flight.node, table, request, bind);
 
   lock.lock();
-  ledger_.CountCompile(making, request.scope.session);
+  if (made->compiled) ledger_.CountCompile(making, request.scope.session);
   return Publish(slot, flight.mapped, table, request.scope, sweep);
 }
 

@@ -28,6 +28,8 @@ struct Made {
   size_t bytes = 0;
   // What making it allocated and freed again.
   size_t garbage_bytes = 0;
+  // False for a value that the caller already had.
+  bool compiled = true;
 };
 
 struct Request {
@@ -37,6 +39,8 @@ struct Request {
   KeyView front_key;
   OpKind kind = OpKind::kCustom;
   Scope scope;
+  // Whether the key names the caller's thread, so the value goes with it.
+  bool thread_bound = false;
 };
 
 struct Resolved {
@@ -72,6 +76,13 @@ class Store {
   // limits leave no room for is returned all the same.
   absl::StatusOr<Resolved> Resolve(FrontTable& table, const Request& request,
                                    Make make, Bind bind);
+
+  // As Resolve(), but the slot is null if the value is not cached.
+  Resolved Find(FrontTable& table, const Request& request, Bind bind);
+
+  void Erase(KeyView key);
+  // `select` sees each cached node, under the mutex, and says whether it goes.
+  void EraseIf(absl::FunctionRef<bool(const Node&)> select);
 
   // Values being made when these are called are not cached afterwards.
   void DropSession(SessionId id);
@@ -112,6 +123,8 @@ class Store {
   Resolved Publish(std::shared_ptr<Slot> slot, bool cacheable,
                    FrontTable& table, const Scope& scope, Sweep& sweep);
   void Cancel(Flight& flight);
+  Resolved Join(const std::shared_ptr<Node>& node, FrontTable& table,
+                const Request& request, Bind bind);
   // Runs `change` under the mutex, and then disposes of what it removed.
   void Edit(absl::FunctionRef<void(Sweep&)> change);
   void TrimTables();

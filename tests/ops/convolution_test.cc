@@ -7,50 +7,95 @@
 namespace primcache::test {
 namespace {
 
+void TryConvolution(Sampler& random, Context& context, bool transposed) {
+  const int64_t spatial = random.Between(1, 3);
+  const int64_t groups = random.Pick({1, 1, 1, 2, 8});
+  const reference::Window window = {
+      random.Sizes(spatial, 1, 2),
+      random.Sizes(spatial, 1, random.Pick({1, 2})),
+      random.Sizes(spatial, 0, 2), random.Sizes(spatial, 0, 2)};
+  const Shape channels =
+      random.Sizes(2, 1, groups == 8 ? random.Pick({1, 2}) : 17);
+  Shape image = {random.Between(1, 2), groups * channels[1]};
+  Shape filter = {groups * channels[0], channels[1]};
+  for (int i = 0; i < spatial; ++i) {
+    filter.push_back(random.Between(1, 3));
+    image.push_back(
+        (transposed ? 4 : (filter.back() - 1) * window.dilations[i]) +
+        random.Between(1, 9 / spatial));
+  }
+  Sample& src = random.Input(image);
+  Shape given = filter;
+  if (groups > 1 ? random.Chance(0.7) : random.Chance(0.1)) {
+    given[0] = channels[0];
+    given.insert(given.begin(), groups);
+  }
+  Sample& weights =
+      groups > 1 && given == filter ? random.Plain(given) : random.Input(given);
+  Array flat = weights.Read();
+  flat.shape = filter;
+  Array expected =
+      (transposed ? reference::Deconvolution : reference::Convolution)(
+          src.Read(), flat, window, groups);
+  Sample& dst = random.Output(expected.shape);
+  const Fused fused = random.AnyPostOps(expected.shape);
+  ConvolutionOptions options = {.strides = window.strides,
+                                .dilations = window.dilations,
+                                .pad_begin = window.pad_begin,
+                                .pad_end = window.pad_end,
+                                .groups = groups,
+                                .post_ops = fused.post_ops};
+  if (random.Chance(0.5)) {
+    Sample& bias = random.Input(Shape{filter[0]});
+    options.bias = bias.tensor();
+    expected = reference::AddChannelBias(expected, bias.Read());
+  }
+  expected = fused.Apply(expected, dst.Read());
+  ASSERT_OK((transposed ? Deconvolution : Convolution)(context, src, weights,
+                                                       dst, options));
+  EXPECT_TRUE(dst.Matches(expected, 5e-5));
+}
+
 TEST(Convolution, AgreesWithPlainLoops) {
   ForEachSeed(300, [](Sampler& random, Context& context) {
+    TryConvolution(random, context, false);
+  });
+}
+
+TEST(Deconvolution, AgreesWithPlainLoops) {
+  ForEachSeed(150, [](Sampler& random, Context& context) {
+    TryConvolution(random, context, true);
+  });
+}
+
+TEST(Pooling, AgreesWithPlainLoops) {
+  ForEachSeed(200, [](Sampler& random, Context& context) {
+    using enum Algorithm;
     const int64_t spatial = random.Between(1, 3);
-    const int64_t groups = random.Pick({1, 1, 1, 2, 8});
-    const reference::Window window = {
+    const Shape kernel = random.Sizes(spatial, 1, 3);
+    reference::Window window = {
         random.Sizes(spatial, 1, 2),
-        random.Sizes(spatial, 1, random.Pick({1, 2})),
-        random.Sizes(spatial, 0, 2), random.Sizes(spatial, 0, 2)};
-    const Shape channels =
-        random.Sizes(2, 1, groups == 8 ? random.Pick({1, 2}) : 17);
-    Shape image = {random.Between(1, 2), groups * channels[1]};
-    Shape filter = {groups * channels[0], channels[1]};
+        random.Sizes(spatial, 1, random.Pick({1, 1, 2})),
+        {},
+        {}};
+    Shape image = {random.Between(1, 2), random.Between(1, 17)};
     for (int i = 0; i < spatial; ++i) {
-      filter.push_back(random.Between(1, 3));
-      image.push_back((filter.back() - 1) * window.dilations[i] +
+      window.pad_begin.push_back(random.Between(0, kernel[i] / 2));
+      window.pad_end.push_back(random.Between(0, kernel[i] / 2));
+      image.push_back((kernel[i] - 1) * window.dilations[i] +
                       random.Between(1, 9 / spatial));
     }
+    const Algorithm algorithm =
+        random.Pick({kMaxPool, kAveragePool, kAveragePoolWithPadding});
     Sample& src = random.Input(image);
-    Shape given = filter;
-    if (groups > 1 ? random.Chance(0.7) : random.Chance(0.1)) {
-      given[0] = channels[0];
-      given.insert(given.begin(), groups);
-    }
-    Sample& weights = groups > 1 && given == filter ? random.Plain(given)
-                                                    : random.Input(given);
-    Array flat = weights.Read();
-    flat.shape = filter;
-    Array expected = reference::Convolution(src.Read(), flat, window, groups);
-    Sample& dst = random.Output(expected.shape);
-    const Fused fused = random.AnyPostOps(expected.shape);
-    ConvolutionOptions options = {.strides = window.strides,
-                                  .dilations = window.dilations,
-                                  .pad_begin = window.pad_begin,
-                                  .pad_end = window.pad_end,
-                                  .groups = groups,
-                                  .post_ops = fused.post_ops};
-    if (random.Chance(0.5)) {
-      Sample& bias = random.Input(Shape{filter[0]});
-      options.bias = bias.tensor();
-      expected = reference::AddChannelBias(expected, bias.Read());
-    }
-    expected = fused.Apply(expected, dst.Read());
-    ASSERT_OK(Convolution(context, src, weights, dst, options));
-    EXPECT_TRUE(dst.Matches(expected, 5e-5));
+    const Array pooled =
+        reference::Pooling(algorithm, src.Read(), kernel, window);
+    Sample& dst = random.Output(pooled.shape);
+    const Fused fused = random.AnyPostOps(pooled.shape, false);
+    ASSERT_OK(Pooling(context, src, dst,
+                      {algorithm, kernel, window.strides, window.dilations,
+                       window.pad_begin, window.pad_end, fused.post_ops}));
+    EXPECT_TRUE(dst.Matches(fused.Apply(pooled, {})));
   });
 }
 

@@ -80,6 +80,51 @@ TEST_F(Refusal, NamesBadAttributes) {
                "above beta");
 }
 
+TEST_F(Refusal, NamesWhatIsWrongWithEachOtherOp) {
+  using enum Algorithm;
+  EXPECT_FAILS(
+      Deconvolution(context_, In({1, 2, 4}), In({2, 2, 3}), Out({1, 2, 4})),
+      "deconvolution: dst", "1x2x6");
+  EXPECT_FAILS(Pooling(context_, In({1, 2, 4}), Out({1, 2, 4}), {}),
+               "pooling: the kernel's size is missing");
+  EXPECT_FAILS(Pooling(context_, In({1, 2, 4}), Out({1, 2, 7}),
+                       {.kernel = {2}, .pad_begin = {2}}),
+               "only padding");
+  EXPECT_FAILS(
+      BatchNormalization(context_, In({2, 3}), Out({2, 3}), {.mean = In({3})}),
+      "both the mean and the variance");
+  EXPECT_FAILS(
+      LayerNormalization(context_, In({2, 3}), Out({2, 3}), {.scale = In({2})}),
+      "scale is 2 but must be 3");
+  EXPECT_FAILS(GroupNormalization(context_, In({2, 3, 1}), Out({2, 3, 1}),
+                                  {.groups = 2}),
+               "not 2 groups");
+  EXPECT_FAILS(Binary(context_, kAdd, In({2, 3}), In({2}), Out({2, 3})),
+               "binary: the second src is 2");
+  EXPECT_FAILS(Sum(context_, {In({2}), In({2})}, Out({2}), {1.0F}),
+               "2 sources but 1 scales");
+  EXPECT_FAILS(Sum(context_, {In({2}), ConstTensor()}, Out({2})),
+               "no data type");
+  EXPECT_FAILS(Concat(context_, {In({2, 3}), In({3, 2})}, Out({5, 3}), 0),
+               "only dim 0 may differ");
+  EXPECT_FAILS(Reduction(context_, kReduceSum, In({4, 4}), Out({2, 4})),
+               "must match or be 1");
+  EXPECT_FAILS(Reduction(context_, kReduceMax, In({0, 4}), Out({1, 4})),
+               "of nothing");
+  EXPECT_FAILS(Resampling(context_, kNearest, In({1, 2, 4}), Out({1, 3, 8})),
+               "must be 1x2x8");
+  EXPECT_FAILS(Prelu(context_, In({2, 3}), In({2}), Out({2, 3})), "slope is 2");
+  EXPECT_FAILS(Lrn(context_, In({1, 4}), Out({1, 4}), {.size = 4}),
+               "must be odd");
+  EXPECT_FAILS(Shuffle(context_, In({1, 4}), Out({1, 4}), 3), "not 3 groups");
+  EXPECT_FAILS(Rnn(context_, kLstm, In({2, 1, 3}), In({1, 1, 3, 3, 2}),
+                   In({1, 1, 2, 4, 2}), Out({2, 1, 2})),
+               "must be 1x1x3x4x2");
+  EXPECT_FAILS(Matmul(context_, In({2, 3}), In({3, 4}), Out({2, 4}),
+                      {.quantization = {.weights_scale = In({3})}}),
+               "weights_scale is 3");
+}
+
 TEST_F(Refusal, NamesNegativeAndOverflowingSizes) {
   constexpr int64_t kHuge = int64_t{1} << 30;
   const auto copy = [&](const Dims& dims, const Layout& layout = {}) {

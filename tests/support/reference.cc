@@ -237,4 +237,57 @@ Array Convolution(const Array& src, const Array& weights, const Window& window,
   return dst;
 }
 
+Array Deconvolution(const Array& src, const Array& weights,
+                    const Window& window, int64_t groups) {
+  const Shape places = Tail(src.shape);
+  const Shape kernel = Tail(weights.shape);
+  Shape output;
+  for (size_t i = 0; i < places.size(); ++i) {
+    output.push_back((places[i] - 1) * window.strides[i] +
+                     (kernel[i] - 1) * window.dilations[i] + 1 -
+                     window.pad_begin[i] - window.pad_end[i]);
+  }
+  const Taps taps = TapsOf(places, kernel, output, window);
+  const int64_t outputs = weights.shape[0];
+  const int64_t inputs = weights.shape[1];
+  Array dst = WithSpatial(src.shape[0], outputs, output);
+  ForEachIndex({src.shape[0], outputs, inputs}, [&](const Index& i) {
+    const int64_t channel = i[1] / (outputs / groups) * inputs + i[2];
+    const double* value =
+        src.values.data() + (i[0] * src.shape[1] + channel) * taps.size();
+    const double* filter =
+        weights.values.data() + (i[1] * inputs + i[2]) * Count(kernel);
+    double* image = dst.values.data() + (i[0] * outputs + i[1]) * Count(output);
+    for (const auto& place : taps) {
+      for (const auto& [tap, at] : place) image[at] += filter[tap] * *value;
+      ++value;
+    }
+  });
+  return dst;
+}
+
+Array Pooling(Algorithm algorithm, const Array& src, const Shape& kernel,
+              const Window& window) {
+  const Shape input = Tail(src.shape);
+  const Shape places = Places(input, kernel, window);
+  const Taps taps = TapsOf(places, kernel, input, window);
+  Array dst = WithSpatial(src.shape[0], src.shape[1], places);
+  for (size_t i = 0; i < dst.values.size(); ++i) {
+    const double* image = src.values.data() + i / taps.size() * Count(input);
+    const auto& place = taps[i % taps.size()];
+    double most = -HUGE_VAL;
+    double sum = 0;
+    for (const auto& [tap, at] : place) {
+      most = std::max(most, image[at]);
+      sum += image[at];
+    }
+    const size_t count =
+        algorithm == Algorithm::kAveragePool ? place.size() : Count(kernel);
+    dst.values[i] = algorithm == Algorithm::kMaxPool
+                        ? most
+                        : sum / static_cast<double>(count);
+  }
+  return dst;
+}
+
 }  // namespace primcache::test::reference

@@ -5,6 +5,7 @@
 #define PRIMCACHE_TESTS_SUPPORT_REFERENCE_H_
 
 #include <functional>
+#include <vector>
 
 #include "primcache/signature.h"
 #include "support/array.h"
@@ -34,6 +35,40 @@ struct Window {
 // Weights are [OC, IC / groups, ...].
 Array Convolution(const Array& src, const Array& weights, const Window& window,
                   int64_t groups);
+
+Array Deconvolution(const Array& src, const Array& weights,
+                    const Window& window, int64_t groups);
+Array Pooling(Algorithm algorithm, const Array& src, const Shape& kernel,
+              const Window& window);
+
+// Elements with the same `set_of` their index are normalized together.
+Array Normalize(const Array& src,
+                const std::function<Index(const Index&)>& set_of,
+                double epsilon, bool rms = false);
+Array Concat(const std::vector<Array>& sources, int axis);
+Array Reduce(Algorithm algorithm, const Array& src, const Shape& dst, double p,
+             double epsilon);
+Array Resample(Algorithm algorithm, const Array& src, const Shape& dst);
+Array Lrn(const Array& src, bool across, int64_t size, double alpha,
+          double beta, double k);
+Array Shuffle(const Array& src, int64_t groups, int axis);
+
+// Shaped as the op takes them. The states are updated; the peephole and the
+// projection are empty if there are none.
+struct Recurrent {
+  Array Run(const Array& src);
+
+  Algorithm cell = Algorithm::kVanillaRnn;
+  Algorithm activation = Algorithm::kTanh;
+  Direction direction = Direction::kForward;
+  Array weights;
+  Array state_weights;
+  Array bias;
+  Array peephole;
+  Array projection;
+  Array state;
+  Array cell_state;
+};
 
 }  // namespace primcache::test::reference
 

@@ -44,6 +44,16 @@ constexpr std::string_view kOps[] = {
     "eltwise src=f32:$0x64 dst=f32:$0x64 algorithm=eltwise_gelu_erf",
     "softmax src=f32:$0x$0 dst=f32:$0x$0 algorithm=softmax_accurate axis=1",
     "reorder src=f32:$0x64 dst=f32:$0x64:ba",
+    "deconvolution src=f32:1x32x8x$0:acdb weights=f32:32x32x3x3:any "
+    "dst=f32:1x32x8x$0:acdb pad_begin=1",
+    "pooling src=f32:1x32x8x$0:acdb dst=f32:1x32x8x$0:acdb "
+    "algorithm=pooling_max kernel=3 pad_begin=1",
+    "layer_normalization src=f32:$0x64 dst=f32:$0x64 scale=f32:64 shift=f32:64 "
+    "epsilon=1e-05",
+    "binary src=f32:$0x64 src=f32:64 dst=f32:$0x64 algorithm=binary_add",
+    "rnn src=f32:$0x2x64 weights=f32:1x1x64x4x64:any "
+    "weights_state=f32:1x1x64x4x64:any bias=f32:1x1x4x64 dst=f32:$0x2x64 "
+    "algorithm=vanilla_lstm",
 };
 
 Workload BuiltInOps(Context& context) {
@@ -51,11 +61,7 @@ Workload BuiltInOps(Context& context) {
   for (std::string_view pattern : kOps) {
     for (int size = 3; size < 400; size += 5) {
       const std::string text = absl::Substitute(pattern, size);
-      builder.Add(text, [&]() -> absl::StatusOr<RebuiltOp> {
-        Description description;
-        TRY(Assign(description, Describe(context, *ParseSignature(text))));
-        return RebuiltOp{description.signature, {}};
-      });
+      builder.Add(text, [&] { return RebuiltOp{*ParseSignature(text), {}}; });
     }
   }
   return builder.Take();

@@ -3,6 +3,7 @@
 #include <exception>
 #include <functional>
 #include <iostream>
+#include <limits>
 #include <new>
 #include <string>
 
@@ -63,6 +64,12 @@ absl::StatusOr<SessionId> ReadSession(const std::string& text) {
       "\"" + text + "\" is not default, clearing or a session ID");
 }
 
+absl::StatusOr<OpKind> ReadShapesKind(const std::string& text) {
+  if (text == "conv") return OpKind::kConvolution;
+  if (text == "matmul") return OpKind::kMatmul;
+  return absl::InvalidArgumentError("\"" + text + "\" is not conv or matmul");
+}
+
 void AddJson(CLI::App& app, bool& json) {
   app.add_flag("--json", json, "Print one JSON object");
 }
@@ -84,6 +91,13 @@ void AddReplay(CLI::App& parent, Command& command) {
            "Compiled primitives to keep; 0 turns caching off");
   AddValue(app, "--budget", "SIZE", options.budget_bytes, ParseByteSize,
            "Memory that the cache may keep, such as 64MiB");
+  CLI::Option* shapes =
+      AddValue(app, "--shapes", "conv|matmul", options.shapes, ReadShapesKind,
+               "Read benchdnn problem lists, not logs");
+  AddValue(app, "--batch", "N", options.batch,
+           Between<int64_t>(1, std::numeric_limits<int>::max()),
+           "Override the problems' minibatch")
+      ->needs(shapes);
   app.add_flag("--baseline", options.baseline,
                "Also run the ops through oneDNN's own cache");
   app.add_flag("--checksum", options.checksum,

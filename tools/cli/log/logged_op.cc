@@ -127,6 +127,44 @@ void LoggedOp::AddPostOp(std::string_view text) {
   signature().post_ops.push_back(post_op);
 }
 
+// "wei:3:f32:32x1": the tensor, a mask, a type and the size of a group.
+void LoggedOp::AddQuantization(std::string_view text, bool scale) {
+  const Parts parts = absl::StrSplit(text, ':');
+  Arg target = Arg::kSrc;
+  Arg arg = scale ? Arg::kSrcScale : Arg::kSrcZeroPoint;
+  if (parts[0] == "wei") {
+    target = Arg::kWeights;
+    arg = scale ? Arg::kWeightsScale : Arg::kWeightsZeroPoint;
+  } else if (parts[0] == "dst") {
+    target = Arg::kDst;
+    arg = scale ? Arg::kDstScale : Arg::kDstZeroPoint;
+  }
+  // These ops take none: it would only multiply their result.
+  const OpKind kind = signature().kind;
+  if (arg == Arg::kSrcScale && (kind == OpKind::kSoftmax || kind == OpKind::kLayerNormalization || kind == OpKind::kGroupNormalization)) return;
+  const TensorDesc* tensor = signature().Find(target);
+  if (tensor == nullptr) throw Unsupported("a scale is for a missing tensor");
+  Dims dims = Masked(tensor->dims, ReadInteger(At(parts, 1, "0")));
+  if (const std::string_view last = At(parts, 3, "");
+      absl::StrContains(last, 'x')) {
+    const Dims group = ReadShapes(last)[0];
+    for (int i = 1; i <= std::min(group.size(), dims.size()); ++i) {
+      int64_t& dim = dims[dims.size() - i];
+      dim = std::max<int64_t>(
+          dim / std::max<int64_t>(group[group.size() - i], 1), 1);
+    }
+  }
+  const DataType type = FromName<DataType>(At(parts, 2, ""))
+                            .value_or(scale ? DataType::kF32 : DataType::kS32);
+  AddPlain(arg, type, dims);
+  // A binary op takes a scale for both of its sources or for neither.
+  if (signature().kind == OpKind::kBinary &&
+      !absl::StrContains(line_.attributes,
+                         parts[0] == "src1" ? "src0:" : "src1:")) {
+    AddPlain(arg, type, dims);
+  }
+}
+
 RebuiltOp LoggedOp::Finish() {
   for (std::string_view item :
        absl::StrSplit(line_.attributes, ' ', absl::SkipEmpty())) {
@@ -136,9 +174,13 @@ RebuiltOp LoggedOp::Finish() {
       for (std::string_view post_op : absl::StrSplit(value, '+')) {
         AddPostOp(post_op);
       }
+    } else if (name == "attr-scales" || name == "attr-zero-points") {
+      for (std::string_view parameter : absl::StrSplit(value, '+'))
+        AddQuantization(parameter, name == "attr-scales");
     } else if (name == "attr-fpmath") {
       // Frameworks set this on every op, but only those with weights use it.
-      if (signature().Find(Arg::kWeights) == nullptr) continue;
+      if (Find("wei") == nullptr || signature().kind == OpKind::kPrelu)
+        continue;
       signature().math = FromName<MathMode>(value.substr(0, value.find(':')))
                              .value_or(MathMode::kDefault);
     } else if (name != "attr-scratchpad" && name != "attr-deterministic" &&

@@ -50,6 +50,7 @@ class LoggedOp {
 
  private:
   void AddPostOp(std::string_view text);
+  void AddQuantization(std::string_view text, bool scale);
 
   const VerboseLine& line_;
   std::vector<LoggedTensor> tensors_;

@@ -103,12 +103,15 @@ void NamedSizes::SetWindow(Signature& op) const {
     const int64_t dilation = Get(std::string{'d', axis}, 0) + 1;
     const int64_t begin = size('p');
     const int64_t reach = (size('k') - 1) * dilation + 1;
-    const int64_t least = (size('o') - 1) * stride + reach - size('i') - begin;
+    const bool transposed = op.kind == OpKind::kDeconvolution;
+    const int64_t least = (size(transposed ? 'i' : 'o') - 1) * stride + reach -
+                          size(transposed ? 'o' : 'i') - begin;
     op.strides.push_back(stride);
     op.dilations.push_back(dilation);
     op.pad_begin.push_back(begin);
     // Any padding less than a stride above `least` gives the same output.
-    const bool symmetric = begin >= least && begin - least < stride;
+    const bool symmetric =
+        !transposed && begin >= least && begin - least < stride;
     op.pad_end.push_back(symmetric ? begin : least);
   }
 }

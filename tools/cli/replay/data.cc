@@ -103,6 +103,7 @@ double SumOfSizes(const Buffer& buffer, DataType type) {
 }
 
 bool MustBePositive(const Signature& op, Arg arg) {
+  if (arg == Arg::kVariance || arg >= Arg::kSrcScale) return true;
   return arg == Arg::kSrc &&
          (op.algorithm == Algorithm::kLog || op.algorithm == Algorithm::kSqrt ||
           op.algorithm == Algorithm::kPow);

@@ -22,6 +22,9 @@ Options CacheOptions(const ReplayOptions& options) {
 
 absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {
   if (options.files.empty()) return BuiltInWorkload(context);
+  if (options.shapes)
+    return LoadProblemLists(context, options.files, *options.shapes,
+                            options.batch);
   return LoadLogs(context, options.files);
 }
 

@@ -10,12 +10,16 @@
 
 #include "absl/status/status.h"
 #include "primcache/session.h"
+#include "primcache/signature.h"
 
 namespace primcache::cli {
 
 struct ReplayOptions {
   // None for the built-in workload.
   std::vector<std::string> files;
+  // Set if the files are benchdnn problem lists, of kMatmul or kConvolution.
+  std::optional<OpKind> shapes;
+  std::optional<int64_t> batch;
   int threads = 1;
   SessionId session = kDefaultSession;
   size_t shape_capacity = 1;

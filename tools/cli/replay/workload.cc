@@ -12,7 +12,9 @@ namespace {
 absl::Status CheckSizes(const Signature& op) {
   for (const Operand& operand : op.operands) {
     // A strided view may be small in memory and still describe endless work.
-    for (const Layout& layout : {Layout(), operand.desc.layout}) {
+    const bool open = operand.desc.layout == Layout::Any();
+    for (const Layout& layout :
+         {Layout(), open ? Layout() : operand.desc.layout}) {
       const absl::StatusOr<size_t> bytes =
           ByteSize({operand.desc.type, operand.desc.dims, layout});
       if (bytes.ok() && *bytes <= kMaxTensorBytes) continue;
@@ -30,6 +32,14 @@ bool RunsWell(const absl::StatusOr<Description>& description) {
   return description.ok() && !description->reference && !description->copies;
 }
 
+// Plain where only oneDNN can express its choice; the op then copies.
+Signature Concrete(Signature op) {
+  for (Operand& operand : op.operands) {
+    if (operand.desc.layout == Layout::Any()) operand.desc.layout = {};
+  }
+  return op;
+}
+
 // The logged layouts, unless another CPU chose them and this one runs them
 // badly.
 absl::StatusOr<Signature> Adapt(Context& context, const RebuiltOp& op) {
@@ -42,15 +52,11 @@ absl::StatusOr<Signature> Adapt(Context& context, const RebuiltOp& op) {
   }
   if (!RunsWell(logged) && open != op.signature) {
     absl::StatusOr<Description> again = Describe(context, open);
-    if (RunsWell(again) || (again.ok() && !logged.ok())) {
-      for (Operand& operand : again->signature.operands) {
-        if (operand.desc.layout == Layout::Any()) operand.desc.layout = {};
-      }
-      return std::move(again->signature);
-    }
+    if (RunsWell(again) || (again.ok() && !logged.ok()))
+      return Concrete(again->signature);
   }
   if (!logged.ok()) return logged.status();
-  return logged->signature;
+  return Concrete(logged->signature);
 }
 
 // Without the sizes in a message, so that like failures count together.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,6 +53,13 @@ class WorkloadBuilder {
 // The exec lines of verbose logs.
 absl::StatusOr<Workload> LoadLogs(Context& context,
                                   std::span<const std::string> paths);
+
+// Each problem of benchdnn's lists once, in f32 and in oneDNN's own layouts.
+// `batch` overrides a convolution's minibatch, and a batched matmul's dim 0.
+absl::StatusOr<Workload> LoadProblemLists(Context& context,
+                                          std::span<const std::string> paths,
+                                          OpKind kind,
+                                          std::optional<int64_t> batch);
 
 // A small text encoder and a small CNN, on requests of varying size.
 Workload BuiltInWorkload(Context& context);

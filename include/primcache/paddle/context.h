@@ -1,0 +1,178 @@
+// Paddle's OneDNNContext: blobs, per-thread settings, keys and activations.
+// Include primcache/paddle.h. Everything here is thread-safe.
+
+#ifndef PRIMCACHE_PADDLE_CONTEXT_H_
+#define PRIMCACHE_PADDLE_CONTEXT_H_
+
+#include <atomic>
+#include <charconv>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include "primcache/blobs.h"
+
+namespace primcache::paddle {
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(absl::Status status)
+      : std::runtime_error(std::string(status.message())),
+        status_(std::move(status)) {}
+  const absl::Status& status() const { return status_; }
+
+  static void ThrowIfNotOk(const absl::Status& status) {
+    if (!status.ok()) throw Error(status);
+  }
+
+ private:
+  absl::Status status_;
+};
+
+// Stands where a kernel passes a dnnl::stream. Primitives run on the calling
+// thread's stream in their context, and have finished when execute() returns.
+struct Stream {
+  void wait() const {}
+};
+
+// The calling thread's settings: OneDNNContext::tls(). The session, the shape
+// and its capacity are those of primcache/session.h.
+class OneDNNContextThreadLocals {
+ public:
+  static constexpr size_t kMKLDNNSessionID_Default = 0;
+  static constexpr size_t kMKLDNNSessionID_CacheClearing = -1;
+
+  static void set_cur_mkldnn_session_id(size_t id) {
+    set_cur_session_id(static_cast<SessionId>(id));
+  }
+  static size_t get_cur_mkldnn_session_id() {
+    return static_cast<size_t>(get_cur_session_id());
+  }
+  static void set_cur_input_shape_str(std::string_view shape) {
+    set_cur_input_shape(shape);
+  }
+  static void set_cur_input_shape_cache_capacity(int capacity) {
+    set_cur_shape_capacity(capacity > 0 ? capacity : 1);
+  }
+
+  // CreateKey() ends each key with this.
+  void set_key_suffix(std::string suffix) { key_suffix_ = std::move(suffix); }
+  const std::string& get_key_suffix() const { return key_suffix_; }
+
+  // Makes this thread's blobs in the default session those of every thread that
+  // has also called this.
+  void disable_tid_in_key() { tid_in_key_ = false; }
+  bool is_tid_used_in_key() const { return tid_in_key_; }
+
+  // Blobs stored from now on belong to this executor, for ResetBlobMap().
+  void set_curr_exec(const void* executor) { executor_ = executor; }
+  const void* get_curr_exec() const { return executor_; }
+
+  static Stream& get_stream();
+
+  blobs::Name NameOf(std::string_view text, int part = 0) const {
+    return {text, part, !tid_in_key_, executor_};
+  }
+
+ private:
+  std::string key_suffix_;
+  bool tid_in_key_ = true;
+  const void* executor_ = nullptr;
+};
+
+class OneDNNContext {
+ public:
+  // `context` must outlive this. Two of these on one context share its blobs.
+  explicit OneDNNContext(Context& context = DefaultContext());
+
+  static OneDNNContextThreadLocals& tls();
+  Context& context() const { return context_; }
+  const dnnl::engine& GetEngine() const { return EngineOf(context_); }
+
+  // `bytes` is what the blob keeps alive, for the budget. It is taken to be the
+  // buffer's size for a dnnl::memory, and sizeof(T) otherwise.
+  template <typename T>
+  void SetBlob(std::string_view name, std::shared_ptr<T> data,
+               std::optional<size_t> bytes = {}) const {
+    if constexpr (std::is_same_v<T, dnnl::memory>) {
+      if (!bytes && data != nullptr && *data)
+        bytes = data->get_desc().get_size();
+    } else if constexpr (!std::is_void_v<T>) {
+      if (!bytes) bytes = sizeof(T);
+    }
+    Error::ThrowIfNotOk(blobs::Set(context_, tls().NameOf(name),
+                                   {std::move(data), &typeid(T)},
+                                   bytes.value_or(0)));
+  }
+
+  // Null if there is none. Throws if it was stored as another type than T,
+  // unless T is void.
+  template <typename T = void>
+  std::shared_ptr<T> GetBlob(std::string_view name) const {
+    return std::static_pointer_cast<T>(GetBlobOfType(name, typeid(T)));
+  }
+
+  // Frees an executor's blobs and handler primitives, or everyone's for null.
+  // Typed ops' primitives stay.
+  void ResetBlobMap(const void* executor = nullptr);
+  // Each call makes one later ResetBlobMap() do nothing.
+  void BlockNextCacheClearing() { ++blocked_clearings_; }
+
+  // Input shapes that have a blob in the current session.
+  size_t GetShapeBlobSize() const { return blobs::Count(context_).shapes; }
+  // Blobs and handler primitives, in all sessions.
+  size_t GetCachedObjectsNumber() const { return blobs::Count(context_).blobs; }
+
+ private:
+  std::shared_ptr<void> GetBlobOfType(std::string_view name,
+                                      const std::type_info& type) const;
+
+  Context& context_;
+  std::atomic<size_t> blocked_clearings_{0};
+};
+
+// Adds a string, a number, an enum or a container of those. Each ends with a
+// mark, so that (1, 23) and (12, 3) make different keys.
+template <typename T>
+void AppendKey(std::string* key, const T& value) {
+  if constexpr (std::is_convertible_v<T, std::string_view>) {
+    AppendKey(key, std::string_view(value).size());
+    key->append(value);
+  } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
+    AppendKey(key, static_cast<int64_t>(value));
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    char digits[48];
+    char* const end =
+        std::to_chars(digits, digits + sizeof(digits) - 1, value).ptr;
+    *end = ',';
+    key->append(digits, end + 1 - digits);
+  } else {
+    for (const auto& item : value) AppendKey(key, item);
+    key->push_back(';');
+  }
+}
+
+template <typename... Parts>
+std::string CreateKey(const OneDNNContext&, const Parts&... parts) {
+  std::string key;
+  key.reserve(64);
+  (AppendKey(&key, parts), ...);
+  key.append(OneDNNContext::tls().get_key_suffix());
+  return key;
+}
+
+// Appends the post-op for a `fuse_activation` name; none for an empty name.
+// Where `alpha` or `beta` is left out, it is that of Paddle's op of this name.
+void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
+                      std::optional<float> alpha = {},
+                      std::optional<float> beta = {});
+
+}  // namespace primcache::paddle
+
+#endif  // PRIMCACHE_PADDLE_CONTEXT_H_

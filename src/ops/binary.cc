@@ -1,0 +1,53 @@
+#include <algorithm>
+#include <vector>
+
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(
+      ExpectAlgorithm(op, Algorithm::kAdd, Algorithm::kGreaterEqual));
+  const std::vector<TensorDesc*> sources = All(op, Arg::kSrc);
+  const std::vector<TensorDesc*> scales = All(op, Arg::kSrcScale);
+  if (sources.size() != 2)
+    return Invalid("it takes two sources, not ", sources.size());
+  if (!scales.empty() && scales.size() != 2)
+    return Invalid("give a scale for both sources, or for neither");
+  const int rank = std::max(sources[0]->dims.size(), sources[1]->dims.size());
+  TensorDesc first = *sources[0];
+  TensorDesc second = *sources[1];
+  ExpandRank(first, rank);
+  ExpandRank(second, rank);
+  Dims dst = first.dims;
+  for (int i = 0; i < rank; ++i) {
+    if (dst[i] == 1) dst[i] = second.dims[i];
+  }
+  RETURN_IF_ERROR(Broadcast(*sources[0], "the first src", dst));
+  RETURN_IF_ERROR(Broadcast(*sources[1], "the second src", dst));
+  return ExpectDims(op, Arg::kDst, dst);
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  return dnnl::binary::primitive_desc(
+      builder.engine(), Native(op.algorithm),
+      builder.Bind(Arg::kSrc, DNNL_ARG_SRC_0),
+      builder.Bind(Arg::kSrc, DNNL_ARG_SRC_1, 1),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
+                                  .optional = {Arg::kSrcScale},
+                                  .repeated = {Arg::kSrc, Arg::kSrcScale},
+                                  .fields = {Field::kAlgorithm},
+                                  .post_ops = true,
+                                  .in_place = true,
+                                  .check = Check,
+                                  .describe = Describe};
+
+}  // namespace primcache::ops

@@ -1,0 +1,37 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+#include "ops/window.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kAcrossChannels,
+                                  Algorithm::kWithinChannel));
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 2, 5));
+  RETURN_IF_ERROR(ResolveKernel(op, 1));
+  // An even window has no centre, and frameworks differ on where it lies.
+  if (op.kernel[0] % 2 == 0)
+    return Invalid("the size is ", op.kernel[0], " but must be odd");
+  return ExpectDims(op, Arg::kDst, op.Find(Arg::kSrc)->dims);
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  return dnnl::lrn_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference,
+      Native(op.algorithm), builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), op.kernel[0], op.alpha, op.beta,
+      op.epsilon, builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kLrn = {
+    .required = {Arg::kSrc, Arg::kDst},
+    .fields = {Field::kAlgorithm, Field::kKernel, Field::kAlpha, Field::kBeta,
+               Field::kEpsilon},
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

@@ -1,0 +1,30 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 1, 5));
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  RETURN_IF_ERROR(Broadcast(*op.Find(Arg::kWeights), "the slope", src));
+  return ExpectDims(op, Arg::kDst, src);
+}
+
+dnnl::primitive_desc_base Describe(const Signature&, Builder& builder) {
+  return dnnl::prelu_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference,
+      builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+      builder.Bind(Arg::kWeights, DNNL_ARG_WEIGHTS),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kPrelu = {
+    .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

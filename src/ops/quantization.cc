@@ -1,0 +1,115 @@
+#include "ops/quantization.h"
+
+#include "ops/check.h"
+#include "ops/native.h"
+#include "ops/window.h"
+
+namespace primcache::ops {
+namespace {
+
+bool IsScale(Arg arg) { return arg >= Arg::kSrcScale && arg <= Arg::kDstScale; }
+
+// A plain list for the weights has a value for each output channel.
+Dims PerOutputChannel(const Signature& op) {
+  const Dims& weights = op.Find(Arg::kWeights)->dims;
+  const int rank = weights.size();
+  Dims dims = Repeat(rank, 1);
+  if (op.kind == OpKind::kMatmul) {
+    dims[rank - 1] = weights[rank - 1];
+    return dims;
+  }
+  dims[0] = weights[0];
+  if (rank > op.Find(Arg::kSrc)->dims.size()) dims[1] = weights[1];
+  return dims;
+}
+
+absl::Status Check(const Signature& op, Operand& parameter, Arg target_arg) {
+  TensorDesc& desc = parameter.desc;
+  const Dims& target = op.Find(target_arg)->dims;
+  const std::string given = DimsText(desc.dims);
+  if (IsScale(parameter.arg) != IsFloat(desc.type)) {
+    return Invalid(Name(parameter.arg), " is ", Name(desc.type),
+                   " but must be ",
+                   IsScale(parameter.arg) ? "a float" : "an integer");
+  }
+  if (ElementCount(desc.dims) == 1) {
+    desc = {desc.type, {1}};
+    return absl::OkStatus();
+  }
+  if (target_arg == Arg::kWeights && desc.dims.size() == 1 &&
+      desc.layout == Layout() &&
+      desc.dims[0] == ElementCount(PerOutputChannel(op))) {
+    desc.dims = PerOutputChannel(op);
+  }
+  ExpandRank(desc, target.size());
+  bool fits = desc.dims.size() == target.size();
+  for (int i = 0; fits && i < target.size(); ++i) {
+    const bool may_group = op.kind == OpKind::kMatmul && i >= target.size() - 2;
+    fits = desc.dims[i] == 1 || desc.dims[i] == target[i] ||
+           (may_group && desc.dims[i] > 0 && target[i] % desc.dims[i] == 0);
+  }
+  if (fits) return absl::OkStatus();
+  return Invalid(Name(parameter.arg), " is ", given, " but ",
+                 Shape(op, target_arg),
+                 "; each size must be 1 or the same, or divide a matmul's");
+}
+
+}  // namespace
+
+std::optional<Arg> QuantizedArg(Arg arg) {
+  if (arg == Arg::kSrcScale || arg == Arg::kSrcZeroPoint) return Arg::kSrc;
+  if (arg == Arg::kWeightsScale || arg == Arg::kWeightsZeroPoint)
+    return Arg::kWeights;
+  if (arg == Arg::kDstScale || arg == Arg::kDstZeroPoint) return Arg::kDst;
+  return std::nullopt;
+}
+
+absl::Status CheckQuantization(Signature& signature) {
+  for (Operand& operand : signature.operands) {
+    if (const std::optional<Arg> target = QuantizedArg(operand.arg)) {
+      RETURN_IF_ERROR(Check(signature, operand, *target));
+    }
+  }
+  return absl::OkStatus();
+}
+
+int SetQuantization(const Signature& op, const Operand& parameter,
+                    int target_id, dnnl::primitive_attr& attributes) {
+  const Dims& dims = parameter.desc.dims;
+  const Dims& target = op.Find(*QuantizedArg(parameter.arg))->dims;
+  const bool scale = IsScale(parameter.arg);
+  int mask = 0;
+  bool grouped = false;
+  for (int i = 0; i < dims.size(); ++i) {
+    if (dims[i] == 1) continue;
+    mask |= 1 << i;
+    grouped |= dims[i] != target[i];
+  }
+  if (mask != 0 && target_id == DNNL_ARG_WEIGHTS &&
+      op.kind != OpKind::kMatmul && dims == PerOutputChannel(op)) {
+    // oneDNN wants both the groups and their channels named, even of size 1.
+    mask = target.size() > op.Find(Arg::kSrc)->dims.size() ? 3 : 1;
+  }
+  if (!grouped &&
+      parameter.desc.type == (scale ? DataType::kF32 : DataType::kS32)) {
+    scale ? attributes.set_scales_mask(target_id, mask)
+          : attributes.set_zero_points_mask(target_id, mask);
+  } else {
+#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
+    dnnl::memory::dims groups;
+    for (int i = dims.size() - 2; grouped && i < dims.size(); ++i) {
+      groups.push_back(target[i] / dims[i]);
+      mask |= 1 << i;
+    }
+    const dnnl::memory::data_type type = Native(parameter.desc.type);
+    scale ? attributes.set_scales(target_id, mask, groups, type)
+          : attributes.set_zero_points(target_id, mask, groups, type);
+#else
+    throw dnnl::error(dnnl_unimplemented,
+                      "these scales or zero points need oneDNN 3.5");
+#endif
+  }
+  return (scale ? DNNL_ARG_ATTR_SCALES : DNNL_ARG_ATTR_ZERO_POINTS) | target_id;
+}
+
+}  // namespace primcache::ops

@@ -1,0 +1,31 @@
+// Scales and zero points. Their shapes say how they apply, and oneDNN's masks
+// and groups are worked out from those.
+
+#ifndef PRIMCACHE_OPS_QUANTIZATION_H_
+#define PRIMCACHE_OPS_QUANTIZATION_H_
+
+#include <optional>
+
+#include "absl/status/status.h"
+#include "primcache/signature.h"
+
+namespace dnnl {
+struct primitive_attr;
+}  // namespace dnnl
+
+namespace primcache::ops {
+
+// The operand that a scale or a zero point is for; nothing for other operands.
+std::optional<Arg> QuantizedArg(Arg arg);
+
+// Gives each scale and zero point one element, or the rank of its tensor.
+absl::Status CheckQuantization(Signature& signature);
+
+// Adds `parameter` of the checked `op` to `attributes`, for the tensor that is
+// oneDNN's argument `target_id`. Returns the parameter's own argument ID.
+int SetQuantization(const Signature& op, const Operand& parameter,
+                    int target_id, dnnl::primitive_attr& attributes);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_QUANTIZATION_H_

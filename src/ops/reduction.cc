@@ -1,0 +1,74 @@
+#include <limits>
+#include <vector>
+
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+using enum Algorithm;
+
+absl::Status Check(Signature& op) {
+  RETURN_IF_ERROR(ExpectAlgorithm(op, kReduceMax, kReducePowerFloored));
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  RETURN_IF_ERROR(ExpectRank(op, Arg::kDst, src.size(), src.size()));
+  TensorDesc& dst = *op.Find(Arg::kDst);
+  if (!Broadcast(dst, "dst", src).ok()) {
+    return Invalid(Shape(op, Arg::kSrc), " but ", Shape(op, Arg::kDst),
+                   "; each size must match or be 1");
+  }
+  if (op.algorithm < kReduceNorm) {
+    op.alpha = op.epsilon = 0;
+  } else if (!(op.alpha >= 1) || !(op.epsilon >= 0)) {
+    return Invalid("p is ", op.alpha, " and epsilon ", op.epsilon,
+                   " but they must be at least 1 and 0");
+  }
+  if (ElementCount(src) == 0 && ElementCount(dst.dims) > 0 &&
+      op.algorithm <= kReduceMean) {
+    return Invalid(Shape(op, Arg::kSrc), ", and ", Name(op.algorithm),
+                   " of nothing is undefined");
+  }
+  return absl::OkStatus();
+}
+
+// oneDNN refuses to reduce one element or none, which varying shapes do lead
+// to. These functions give the result from that element, or from a zero.
+std::vector<PostOpDesc> FunctionsOfOne(const Signature& op, bool empty) {
+  if (op.algorithm == kReduceProduct && empty) return {{kLinear, 0, 1}};
+  if (op.algorithm < kReduceNorm) return {};
+  const bool floored =
+      op.algorithm == kReduceNormFloored || op.algorithm == kReducePowerFloored;
+  std::vector<PostOpDesc> functions = {
+      {kAbs},
+      {kPow, 1, op.alpha},
+      floored ? PostOpDesc{kClip, op.epsilon, std::numeric_limits<float>::max()}
+              : PostOpDesc{kLinear, 1, op.epsilon}};
+  if (op.algorithm <= kReduceNormFloored)
+    functions.push_back({kPow, 1, 1 / op.alpha});
+  return functions;
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  if (ElementCount(src) == 0 || src == op.Find(Arg::kDst)->dims) {
+    return builder.Chain(FunctionsOfOne(op, ElementCount(src) == 0));
+  }
+  return dnnl::reduction::primitive_desc(builder.engine(), Native(op.algorithm),
+                                         builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+                                         builder.Bind(Arg::kDst, DNNL_ARG_DST),
+                                         op.alpha, op.epsilon,
+                                         builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kReduction = {
+    .required = {Arg::kSrc, Arg::kDst},
+    .fields = {Field::kAlgorithm, Field::kAlpha, Field::kEpsilon},
+    .post_ops = true,
+    .check = Check,
+    .describe = Describe};
+
+}  // namespace primcache::ops

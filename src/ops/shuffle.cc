@@ -1,0 +1,35 @@
+#include "ops/builder.h"
+#include "ops/check.h"
+#include "ops/family.h"
+
+namespace primcache::ops {
+namespace {
+
+absl::Status Check(Signature& op) {
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  RETURN_IF_ERROR(ResolveAxis(op, src.size()));
+  if (op.groups < 1 || src[static_cast<int>(op.axis)] % op.groups != 0) {
+    return Invalid(Shape(op, Arg::kSrc), ", whose dim ", op.axis, " is not ",
+                   op.groups, " groups");
+  }
+  return ExpectDims(op, Arg::kDst, src);
+}
+
+dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
+  const int axis = static_cast<int>(op.axis);
+  return dnnl::shuffle_forward::primitive_desc(
+      builder.engine(), dnnl::prop_kind::forward_inference,
+      builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+      builder.Bind(Arg::kDst, DNNL_ARG_DST), axis,
+      static_cast<int>(op.Find(Arg::kSrc)->dims[axis] / op.groups),
+      builder.Attributes());
+}
+
+}  // namespace
+
+constinit const Family kShuffle = {.required = {Arg::kSrc, Arg::kDst},
+                                   .fields = {Field::kAxis, Field::kGroups},
+                                   .check = Check,
+                                   .describe = Describe};
+
+}  // namespace primcache::ops

@@ -1,0 +1,199 @@
+#include "primcache/blobs.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/escaping.h"
+#include "runtime/custom_binding.h"
+
+namespace primcache::blobs {
+namespace {
+
+using runtime::Cached;
+using runtime::CachedPlan;
+using runtime::CustomBinding;
+using runtime::Runtime;
+using SlotPointer = std::shared_ptr<store::Slot>;
+
+// The value, its node and the allocator's share.
+constexpr size_t kObjectBytes = 512;
+
+struct CachedObject : Cached {
+  Object object;
+};
+
+// One call's dealings with one blob.
+class Access {
+ public:
+  Access(Runtime& runtime, const Name& name, bool primitive)
+      : site_(runtime),
+        name_(name),
+        primitive_(primitive),
+        thread_bound_(get_cur_session_id() == kDefaultSession &&
+                      !name.across_threads) {
+    // An object does not depend on the thread count. A caller-made key starts
+    // with its length where this has a word that no length can be.
+    primitive ? site_.AddTarget(key_) : key_.EndSignature(0);
+    key_.Add(~uint64_t{static_cast<uint32_t>(name.part)});
+    key_.Add(static_cast<uint64_t>(get_cur_session_id()));
+    key_.Add(thread_bound_ ? site_.worker().thread() : 0);
+    key_.AddText(name.text);
+    key_.AddText(get_cur_input_shape());
+    view_ = runtime::View(key_);
+  }
+
+  const runtime::Site& site() const { return site_; }
+  Cached::Label label() const {
+    return {get_cur_session_id(), std::string(get_cur_input_shape()),
+            name_.owner};
+  }
+
+  // Null if there is no such blob.
+  SlotPointer Find() {
+    if (const SlotPointer* slot = table().Find(view_)) {
+      store().CountHit(table(), **slot);
+      return *slot;
+    }
+    return store()
+        .Find(table(), Request(),
+              [&](const store::Value& value) { return Bind(value); })
+        .slot;
+  }
+
+  absl::StatusOr<SlotPointer> Add(store::Store::Make make) {
+    ASSIGN_OR_RETURN(store::Resolved resolved,
+                     store().Resolve(table(), Request(), make,
+                                     [&](const store::Value& value) {
+                                       return Bind(value);
+                                     }));
+    return std::move(resolved.slot);
+  }
+
+  void Erase() { store().Erase(view_); }
+
+ private:
+  store::Store& store() { return site_.runtime().store(); }
+  store::FrontTable& table() { return site_.worker().table(); }
+
+  store::Request Request() {
+    store::Scope scope = site_.scope(shape_);
+    scope.across_threads = name_.across_threads;
+    return {view_, view_, OpKind::kCustom, scope, thread_bound_};
+  }
+
+  SlotPointer Bind(const store::Value& value) const {
+    if (primitive_)
+      return std::make_shared<CustomBinding>(CachedPlan::Of(value),
+                                             site_.worker().id());
+    auto slot = std::make_shared<store::Slot>();
+    slot->bytes = sizeof(store::Slot);
+    return slot;
+  }
+
+  const runtime::Site site_;
+  const Name& name_;
+  const bool primitive_;
+  const bool thread_bound_;
+  Key key_{OpKind::kCustom};
+  store::KeyView view_;
+  std::string shape_;
+};
+
+// Guards `function`, and names the blob in its errors.
+template <typename Result, typename Function>
+Result With(Context& context, const Name& name, bool primitive,
+            Function function) {
+  Result result = device::Guard([&]() -> Result {
+    Runtime& runtime = Runtime::Of(context);
+    if (!runtime.status().ok()) return runtime.status();
+    Access access(runtime, name, primitive);
+    return function(access);
+  });
+  if (result.ok()) return result;
+  return About(absl::StrCat("blob \"", absl::CHexEscape(name.text), "\""),
+               StatusOf(result));
+}
+
+const std::optional<Cached::Label>& LabelOf(const store::Node& node) {
+  return static_cast<const Cached&>(*node.value).label;
+}
+
+}  // namespace
+
+absl::Status Set(Context& context, const Name& name, Object object,
+                 size_t bytes) {
+  return With<absl::Status>(context, name, false, [&](Access& access) {
+    if (bytes > kUnlimited / 2)
+      return Invalid("its size, ", bytes, " bytes, overflows");
+    access.Erase();
+    if (object.value == nullptr) return absl::OkStatus();
+    auto cached = std::make_shared<CachedObject>();
+    cached->label = access.label();
+    cached->object = std::move(object);
+    return access
+        .Add([&] {
+          return store::Made{.value = cached,
+                             .bytes = bytes + kObjectBytes + name.text.size(),
+                             .compiled = false};
+        })
+        .status();
+  });
+}
+
+absl::StatusOr<Object> Get(Context& context, const Name& name) {
+  return With<absl::StatusOr<Object>>(
+      context, name, false, [](Access& access) -> Object {
+        SlotPointer slot = access.Find();
+        if (slot == nullptr) return {};
+        const Object& object =
+            static_cast<const CachedObject&>(*slot->node->value).object;
+        // Counted on this thread's slot: the object's own count is shared.
+        return {{std::move(slot), object.value.get()}, object.type};
+      });
+}
+
+absl::StatusOr<Primitive> GetPrimitive(Context& context, const Name& name,
+                                       PrimitiveFactory factory) {
+  return With<absl::StatusOr<Primitive>>(
+      context, name, true, [&](Access& access) -> absl::StatusOr<Primitive> {
+        SlotPointer slot = access.Find();
+        if (slot != nullptr) return CustomBinding::Handle(std::move(slot));
+        const Cached::Label label = access.label();
+        ASSIGN_OR_RETURN(slot, access.Add([&] {
+          return runtime::MakeCustom(factory, access.site(), label);
+        }));
+        return CustomBinding::Handle(std::move(slot));
+      });
+}
+
+absl::StatusOr<std::optional<Primitive>> FindPrimitive(Context& context,
+                                                       const Name& name) {
+  return With<absl::StatusOr<std::optional<Primitive>>>(
+      context, name, true, [](Access& access) -> std::optional<Primitive> {
+        SlotPointer slot = access.Find();
+        if (slot == nullptr) return std::nullopt;
+        return CustomBinding::Handle(std::move(slot));
+      });
+}
+
+void Erase(Context& context, const void* owner) {
+  Runtime::Of(context).store().EraseIf([&](const store::Node& node) {
+    return LabelOf(node) && (owner == nullptr || LabelOf(node)->owner == owner);
+  });
+}
+
+Counts Count(Context& context) {
+  size_t blobs = 0;
+  absl::flat_hash_set<std::string> shapes;
+  Runtime::Of(context).store().EraseIf([&](const store::Node& node) {
+    if (const auto& label = LabelOf(node)) {
+      ++blobs;
+      if (label->session == get_cur_session_id()) shapes.insert(label->shape);
+    }
+    return false;
+  });
+  return {blobs, shapes.size()};
+}
+
+}  // namespace primcache::blobs

@@ -1,0 +1,95 @@
+#include "runtime/custom_binding.h"
+
+#include <algorithm>
+
+#include "ops/builder.h"
+
+namespace primcache::runtime {
+
+absl::Status CustomBinding::Run(Worker& worker,
+                                absl::Span<const Argument> arguments) {
+  absl::InlinedVector<dnnl_exec_arg_t, 16> bound;
+  for (const Argument& argument : arguments) {
+    if (argument.id == DNNL_ARG_SCRATCHPAD) continue;
+    ASSIGN_OR_RETURN(dnnl_memory_t memory, Bind(argument));
+    bound.push_back({argument.id, memory});
+  }
+  if (plan_.scratchpad_bytes > 0) {
+    bound.push_back({DNNL_ARG_SCRATCHPAD,
+                     worker.ScratchpadOf(plan_.scratchpad_bytes).memory()});
+  }
+  return worker.stream().Submit(plan_.steps[0].primitive.get(), bound);
+}
+
+CustomBinding::Known& CustomBinding::Learn(int id) {
+  const auto found = std::ranges::find(known_, id, &Known::id);
+  if (found != known_.end()) return *found;
+  const const_dnnl_memory_desc_t desc = Expected(id);
+  const size_t size = desc != nullptr ? dnnl_memory_desc_get_size(desc) : 0;
+  return known_.emplace_back(
+      Known{id, desc, size == DNNL_RUNTIME_SIZE_VAL ? 0 : size});
+}
+
+absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
+  Known& known = Learn(argument.id);
+  if (argument.memory != nullptr) {
+    const_dnnl_memory_desc_t desc = nullptr;
+    dnnl_memory_get_memory_desc(argument.memory, &desc);
+    void* data = nullptr;
+    dnnl_memory_get_data_handle(argument.memory, &data);
+    if (known.bytes > 0 && data == nullptr)
+      return Invalid("the buffer of argument ", argument.id, " is null");
+    if (known.bytes == 0 || dnnl_memory_desc_equal(desc, known.desc) != 0)
+      return argument.memory;
+    return Invalid("argument ", argument.id,
+                   " has another type, shape or layout than the primitive's");
+  }
+  if (known.bytes == 0 && argument.bytes > 0) {
+    return Invalid("the primitive gives no size for argument ", argument.id,
+                   "; if it takes one, pass a dnnl::memory");
+  }
+  if (known.bytes > 0 && argument.data == nullptr) {
+    return Invalid("the buffer of argument ", argument.id, " is null");
+  }
+  if (argument.bytes < known.bytes) {
+    return Invalid("the buffer of argument ", argument.id, " has ",
+                   argument.bytes, " bytes but needs ", known.bytes);
+  }
+  if (!known.memory) {
+    known.memory = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
+  }
+  known.memory.set_data_handle(const_cast<void*>(argument.data));
+  return known.memory.get();
+}
+
+namespace {
+
+absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory, const Site& site) {
+  const ops::Target target = site.target();
+  dnnl::primitive_attr attributes = ops::BaseAttributes(target.math);
+  ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,
+                   factory(target.engine->native(), attributes));
+  if (!descriptor) return Invalid("its factory returned an empty descriptor");
+  if (descriptor.get_primitive_attr().get_scratchpad_mode() !=
+      dnnl::scratchpad_mode::user) {
+    return Invalid(
+        "its factory must pass on the attributes that it is given, which ask "
+        "for a user scratchpad");
+  }
+  if (descriptor.get_engine() != target.engine->native()) {
+    return Invalid("its factory must use the engine that it is given");
+  }
+  return ops::CompileCustom(descriptor, target);
+}
+
+}  // namespace
+
+absl::StatusOr<store::Made> MakeCustom(
+    PrimitiveFactory factory, const Site& site,
+    const std::optional<Cached::Label>& label) {
+  ASSIGN_OR_RETURN(ops::Plan plan,
+                   device::Guard([&] { return Compile(factory, site); }));
+  return CachedPlan::Make(std::move(plan), site.runtime().settings(), label);
+}
+
+}  // namespace primcache::runtime

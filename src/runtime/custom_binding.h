@@ -1,0 +1,66 @@
+// One thread's memory objects for a caller-made primitive. Which arguments it
+// has is learnt as they are passed.
+
+#ifndef PRIMCACHE_RUNTIME_CUSTOM_BINDING_H_
+#define PRIMCACHE_RUNTIME_CUSTOM_BINDING_H_
+
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+#include "primcache/custom.h"
+#include "runtime/binding.h"
+#include "runtime/site.h"
+
+namespace primcache::runtime {
+
+class CustomBinding : public store::Slot {
+ public:
+  CustomBinding(const ops::Plan& plan, uint64_t worker)
+      : plan_(plan), worker_(worker) {
+    constexpr size_t kUsualArguments = 4;
+    bytes = sizeof(*this) + kUsualArguments * kMemoryObjectBytes;
+  }
+
+  static Primitive Handle(std::shared_ptr<store::Slot> slot) {
+    return Primitive(std::static_pointer_cast<CustomBinding>(std::move(slot)));
+  }
+
+  std::shared_ptr<void>& thread_state() { return thread_state_; }
+  const ops::Plan& plan() const { return plan_; }
+  bool BelongsTo(const Worker& worker) const { return worker.id() == worker_; }
+
+  // Null or empty if oneDNN does not describe the argument.
+  const_dnnl_memory_desc_t Expected(int id) const {
+    return dnnl_primitive_desc_query_md(
+        plan_.steps[0].primitive.get_primitive_desc(), dnnl_query_exec_arg_md,
+        id);
+  }
+
+  absl::Status Run(Worker& worker, absl::Span<const Argument> arguments);
+
+ private:
+  struct Known {
+    int id;
+    const_dnnl_memory_desc_t desc;
+    // 0 if it is not described or has run-time dims.
+    size_t bytes;
+    dnnl::memory memory = {};
+  };
+
+  Known& Learn(int id);
+  absl::StatusOr<dnnl_memory_t> Bind(const Argument& argument);
+
+  const ops::Plan& plan_;
+  const uint64_t worker_;
+  absl::InlinedVector<Known, 4> known_;
+  std::shared_ptr<void> thread_state_;
+};
+
+// Compiles what `factory` describes, for the site's engine and threads.
+absl::StatusOr<store::Made> MakeCustom(
+    PrimitiveFactory factory, const Site& site,
+    const std::optional<Cached::Label>& label = {});
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_CUSTOM_BINDING_H_

@@ -1,0 +1,159 @@
+#include "cli/log/rebuild.h"
+
+#include <filesystem>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "cli/replay/workload.h"
+#include "oneapi/dnnl/dnnl.hpp"
+#include "support/every_op.h"
+#include "support/reference.h"
+#include "support/shell.h"
+#include "support/status.h"
+
+namespace primcache::test {
+namespace {
+
+TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
+  Context context;
+  Sampler random(0);
+  for (Signature op : EveryOp()) {
+    // In layouts that need no copies, so that the log has this op alone.
+    for (Operand& operand : op.operands) {
+      const bool weights = operand.arg == Arg::kWeights ||
+                           operand.arg == Arg::kWeightsState ||
+                           operand.arg == Arg::kWeightsProjection;
+      if (weights && Describe(context, op)->copies)
+        operand.desc.layout = Layout::Any();
+    }
+    op = Describe(context, op)->signature;
+    op.math = MathMode::kDefault;
+    dnnl::set_verbose(1);
+    testing::internal::CaptureStdout();
+    const absl::Status status = Execute(context, op, BuffersFor(op, random));
+    dnnl::set_verbose(0);
+    const Folder folder;
+    const std::string log[] = {
+        folder.Write("log", testing::internal::GetCapturedStdout())};
+    ASSERT_OK(status);
+    const absl::StatusOr<cli::Workload> workload = cli::LoadLogs(context, log);
+    ASSERT_OK(workload);
+    ASSERT_EQ(workload->ops.size(), 1) << folder.Read("log");
+    Signature rebuilt = workload->ops[0];
+    std::ranges::stable_sort(rebuilt.operands, {}, &Operand::arg);
+    // The log does not say whether the padding at the end is 0 or 1.
+    if (op.kind == OpKind::kConvolution) rebuilt.pad_end[0] = 0;
+    ASSERT_EQ(rebuilt.operands.size(), op.operands.size()) << ToString(rebuilt);
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      // Nor where dims of size 1 stand.
+      if (std::ranges::count(op.operands[i].desc.dims, 1) > 0)
+        rebuilt.operands[i].desc.layout = op.operands[i].desc.layout;
+    }
+    EXPECT_EQ(ToString(rebuilt), ToString(op));
+  }
+}
+
+std::vector<Signature> Problems(Context& context, const std::string& path,
+                                OpKind kind, std::optional<int64_t> batch) {
+  const absl::StatusOr<cli::Workload> workload =
+      cli::LoadProblemLists(context, {&path, 1}, kind, batch);
+  EXPECT_OK(workload);
+  EXPECT_TRUE(workload->skipped.empty());
+  return workload->ops;
+}
+
+TEST(ProblemList, HasBenchdnnsDefaults) {
+  Context context;
+  const Folder folder;
+  const std::vector<Signature> ops = Problems(
+      context,
+      folder.Write("list",
+                   "# a comment\r\nic3oc8_ih9oh5kh3sh2_n\"two words # and "
+                   "more\"  mb5ic2oc2iw7kw3 # 1-D\r\ng2ic4oc4id4kd3pd1\n"),
+      OpKind::kConvolution, {});
+  ASSERT_EQ(ops.size(), 3);
+  EXPECT_EQ(ops[0].Find(Arg::kDst)->dims, (Dims{2, 8, 5, 5}));
+  EXPECT_EQ(ops[0].pad_begin, (Dims{1, 1}));
+  EXPECT_EQ(ops[1].Find(Arg::kDst)->dims, (Dims{5, 2, 5}));
+  EXPECT_EQ(ops[2].Find(Arg::kDst)->dims, (Dims{2, 4, 4, 4, 4}));
+  const std::vector<Signature> products = Problems(
+      context, folder.Write("list", "12x4x8:1x8x2_n\"a:b\"\n3x4:4x5\n"),
+      OpKind::kMatmul, 7);
+  EXPECT_EQ(products[0].Find(Arg::kDst)->dims, (Dims{7, 4, 2}));
+  EXPECT_EQ(products[1].Find(Arg::kDst)->dims, (Dims{3, 5}));
+}
+
+TEST(ProblemList, OfTheWrongKindIsAnError) {
+  const Folder folder;
+  const Ran ran = Shell("primcache replay --shapes conv " +
+                        folder.Write("list", "3x4:4x5\n"));
+  EXPECT_EQ(ran.status, 1);
+  EXPECT_TRUE(Contains(ran.err, "line 1"));
+}
+
+void ExpectReferenceResult(Context& context, const Signature& op) {
+  Sampler random(0);
+  std::map<Arg, Sample*> samples;
+  std::vector<Buffer> buffers;
+  for (const auto& [arg, desc, registered] : op.operands) {
+    samples[arg] =
+        &random.Plain(random.Values({desc.dims.begin(), desc.dims.end()}),
+                      desc.type, desc.layout);
+    buffers.push_back(samples[arg]->tensor().buffer());
+  }
+  ASSERT_OK(Execute(context, op, buffers));
+  const Array src = samples[Arg::kSrc]->Read();
+  Array weights = samples[Arg::kWeights]->Read();
+  Array expected;
+  if (op.kind == OpKind::kMatmul) {
+    expected = reference::Matmul(src, weights);
+  } else {
+    if (op.groups > 1) weights.shape.erase(weights.shape.begin());
+    weights.shape[0] *= op.groups;
+    const auto shape = [](const Dims& dims) {
+      return Shape(dims.begin(), dims.end());
+    };
+    expected = reference::AddChannelBias(
+        reference::Convolution(src, weights,
+                               {shape(op.strides), shape(op.dilations),
+                                shape(op.pad_begin), shape(op.pad_end)},
+                               op.groups),
+        samples[Arg::kBias]->Read());
+  }
+  EXPECT_TRUE(samples[Arg::kDst]->Matches(expected, 2e-4)) << ToString(op);
+}
+
+TEST(SharedShapes, EveryProblemAgreesWithPlainLoopsAtBatchOne) {
+  NEEDS_SHARED_DATA();
+  Context context;
+  size_t count = 0;
+  for (const auto& [name, kind] : {std::pair("conv", OpKind::kConvolution),
+                                   std::pair("matmul", OpKind::kMatmul)}) {
+    const std::string quoted = SharedData(absl::StrCat("shapes/", name));
+    for (const auto& file : std::filesystem::directory_iterator(
+             quoted.substr(1, quoted.size() - 2))) {
+      for (const Signature& op : Problems(context, file.path(), kind, 1)) {
+        ExpectReferenceResult(context, op);
+        ++count;
+      }
+    }
+  }
+  EXPECT_GT(count, 200);
+}
+
+TEST(SharedLogs, EveryForwardLineReplays) {
+  NEEDS_SHARED_DATA();
+  for (const std::string log :
+       {"ocr", "resnet18_blocked", "bert_int8", "graph_api", "gemm_api",
+        "onednn_3_13", "training"}) {
+    const std::string path = SharedData("logs/" + log + ".log.gz");
+    const Ran ran = Shell("OMP_NUM_THREADS=1 primcache replay --json " + path);
+    const std::string backward =
+        Shell("gzip -dc " + path + " | grep -c ',exec,.*,backward'").out;
+    EXPECT_EQ(ran.Number("/skipped"), std::stod(backward))
+        << log << ran.Json("/skipped_by_reason");
+  }
+}
+
+}  // namespace
+}  // namespace primcache::test

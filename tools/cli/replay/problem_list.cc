@@ -1,0 +1,165 @@
+// Workloads from the problem lists of oneDNN's benchdnn.
+
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "cli/log/line_reader.h"
+#include "cli/log/problem.h"
+#include "cli/replay/workload.h"
+
+namespace primcache::cli {
+namespace {
+
+Operand Open(Arg arg, const Dims& dims) {
+  return {arg, {DataType::kF32, dims, Layout::Any()}};
+}
+
+// A problem may give one spatial axis for all, and leave out the stride and
+// either the padding or the output size.
+void FillDefaults(NamedSizes& sizes) {
+  const std::string given = sizes.Axes();
+  if (given.empty() || given == "dh" || given == "dw")
+    throw Unsupported("spatial sizes are missing");
+  for (char axis : given) {
+    const auto name = [&](char prefix) { return std::string{prefix, axis}; };
+    const int64_t stride = sizes.Get(name('s'), 1);
+    const int64_t gaps = sizes.Get(name('d'), 0);
+    if (stride < 1) throw Unsupported("a stride is not positive");
+    const int64_t room =
+        sizes.Get(name('i')) - ((sizes.Get(name('k')) - 1) * (gaps + 1) + 1);
+    const int64_t output =
+        sizes.Get(name('o'), (room + 2 * sizes.Get(name('p'), 0)) / stride + 1);
+    if (output < 1 || output > std::numeric_limits<int>::max())
+      throw Unsupported("there is no such output size");
+    const std::pair<char, int64_t> values[] = {
+        {'i', sizes.Get(name('i'))},
+        {'k', sizes.Get(name('k'))},
+        {'s', stride},
+        {'d', gaps},
+        {'o', output},
+        {'p', sizes.Get(name('p'), sizes.Has(name('o'))
+                                       ? ((output - 1) * stride - room) / 2
+                                       : 0)}};
+    const std::string_view all = "dhw";
+    for (char copy : given.size() == 1 ? all.substr(all.find(axis))
+                                       : all.substr(all.find(axis), 1)) {
+      for (const auto& [prefix, value] : values)
+        sizes.Set({prefix, copy}, value);
+    }
+  }
+}
+
+Signature Convolution(std::string_view text, std::optional<int64_t> batch) {
+  NamedSizes sizes(text);
+  for (const auto& [name, value] : sizes.all()) {
+    const bool spatial =
+        name.size() == 2 &&
+        std::string_view("ioksdp").find(name[0]) != std::string::npos &&
+        std::string_view("dhw").find(name[1]) != std::string::npos;
+    if (!spatial && name != "g" && name != "mb" && name != "ic" &&
+        name != "oc") {
+      throw Unsupported("a size has an unknown name");
+    }
+  }
+  FillDefaults(sizes);
+  sizes.Set("mb", batch.value_or(sizes.Get("mb", 2)));
+  const std::vector<Dims> shapes = sizes.ConvolutionShapes();
+  Signature op = {
+      .kind = OpKind::kConvolution,
+      .operands = {Open(Arg::kSrc, shapes[0]), Open(Arg::kWeights, shapes[1]),
+                   Open(Arg::kBias, {sizes.Get("oc")}),
+                   Open(Arg::kDst, shapes[2])},
+      .groups = sizes.Get("g", 1)};
+  sizes.SetWindow(op);
+  return op;
+}
+
+Signature Matmul(std::string_view text, std::optional<int64_t> batch) {
+  std::vector<Dims> shapes = ReadShapes(absl::StripSuffix(text, "_"));
+  if (shapes.size() < 2) throw Unsupported("the weights are missing");
+  Dims dst = MatmulResult(shapes[0], shapes[1]);
+  if (batch && dst.size() > 2) {
+    // One that is broadcast stays so.
+    for (Dims& dims : shapes) dims[0] = dims[0] == dst[0] ? *batch : dims[0];
+    dst[0] = *batch;
+  }
+  return {OpKind::kMatmul,
+          {Open(Arg::kSrc, shapes[0]), Open(Arg::kWeights, shapes[1]),
+           Open(Arg::kDst, dst)}};
+}
+
+absl::StatusOr<RebuiltOp> ReadProblem(std::string_view text, OpKind kind,
+                                      std::optional<int64_t> batch) {
+  try {
+    // The name starts at the first n, a letter that no size uses.
+    text = text.substr(0, text.find('n'));
+    return RebuiltOp{kind == OpKind::kMatmul ? Matmul(text, batch)
+                                             : Convolution(text, batch),
+                     {}};
+  } catch (const Unsupported& reason) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("not a ", Name(kind), " problem: ", reason.what()));
+  }
+}
+
+// The problems on a line, which a comment may end. A quoted name can hold
+// spaces.
+std::vector<std::string> Problems(std::string_view line) {
+  std::vector<std::string> problems(1);
+  bool quoted = false;
+  for (char c : line) {
+    quoted ^= c == '"';
+    if (quoted || c == '"') continue;
+    if (c == '#') break;
+    absl::ascii_isspace(c) ? problems.push_back("")
+                           : problems.back().push_back(c);
+  }
+  std::erase(problems, "");
+  return problems;
+}
+
+}  // namespace
+
+absl::StatusOr<Workload> LoadProblemLists(Context& context,
+                                          std::span<const std::string> paths,
+                                          OpKind kind,
+                                          std::optional<int64_t> batch) {
+  WorkloadBuilder builder(context);
+  std::vector<std::string> warnings;
+  for (const std::string& path : paths) {
+    size_t readable = 0;
+    std::string first_failure;
+    const absl::Status status =
+        ForEachLine(path, [&](std::string_view line, size_t number) {
+          for (const std::string& text : Problems(line)) {
+            const absl::StatusOr<RebuiltOp> op =
+                text.starts_with("--")
+                    ? absl::UnimplementedError(
+                          "a benchdnn option, which is not applied")
+                    : ReadProblem(text, kind, batch);
+            builder.Add(text, [&] { return op; });
+            readable += op.ok() ? 1 : 0;
+            if (op.ok() || !first_failure.empty()) continue;
+            first_failure =
+                absl::StrCat("line ", number, " of ", DisplayName(path), " is ",
+                             op.status().message());
+          }
+        });
+    if (!status.ok()) return status;
+    if (readable == 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          DisplayName(path), " has no benchdnn ", Name(kind), " problems",
+          first_failure.empty() ? "" : "; ", first_failure));
+    }
+    if (!first_failure.empty()) warnings.push_back(first_failure);
+  }
+  Workload workload = builder.Take();
+  workload.damage.warnings = std::move(warnings);
+  return workload;
+}
+
+}  // namespace primcache::cli
