@@ -65,8 +65,10 @@ void Executable::execute(
 }
 
 bool HandlerBase::Find(Pass pass) {
-  primitives_[pass] = Take(blobs::FindPrimitive(
-      dev_ctx_.context(), OneDNNContext::tls().NameOf(key_, pass)));
+  auto found = blobs::FindPrimitive(dev_ctx_.context(),
+                                    OneDNNContext::tls().NameOf(key_, pass));
+  Error::ThrowIfNotOk(found.status());
+  primitives_[pass] = *std::move(found);
   return primitives_[pass].has_value();
 }
 
@@ -97,7 +99,10 @@ MemoryPointer HandlerBase::Point(Pass pass, int argument,
   if (kept->memory.use_count() != 1) {
     const dnnl::memory::desc desc = PrimitiveOf(pass).ArgumentDesc(argument);
     *kept = {argument, desc.get_size(),
-             AcquireMemoryFromPrimitive(desc, nullptr)};
+             kept->memory == nullptr
+                 ? std::make_shared<dnnl::memory>(
+                       PrimitiveOf(pass).ArgumentMemory(argument))
+                 : AcquireMemoryFromPrimitive(desc, nullptr)};
   }
   if (buffer.size() < kept->bytes) {
     throw Misuse(key_, "the buffer of argument ", argument, " has ",

@@ -15,7 +15,7 @@ namespace {
 
 absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
                               PrimitiveFactory factory) {
-  RETURN_IF_ERROR(runtime.status());
+  if (!runtime.status().ok()) return runtime.status();
   const Site site(runtime);
   Key key(OpKind::kCustom);
   site.AddTarget(key);
@@ -43,7 +43,7 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
 
 absl::Status Execute(Runtime& runtime, CustomBinding& binding,
                      absl::Span<const Argument> arguments) {
-  RETURN_IF_ERROR(runtime.status());
+  if (!runtime.status().ok()) return runtime.status();
   const ops::Target& target = binding.plan().target;
   const Lease lease(runtime);
   Worker& worker = lease.worker();
@@ -75,14 +75,20 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
 
 absl::Status Primitive::Execute(Context& context,
                                 absl::Span<const Argument> arguments) const {
-  return About("caller-made primitive", device::Guard([&] {
-                 return runtime::Execute(runtime::Runtime::Of(context),
-                                         *binding_, arguments);
-               }));
+  absl::Status status = device::Guard([&] {
+    return runtime::Execute(runtime::Runtime::Of(context), *binding_,
+                            arguments);
+  });
+  if (status.ok()) return status;
+  return About("caller-made primitive", status);
 }
 
 const_dnnl_primitive_desc_t Primitive::descriptor() const {
   return binding_->plan().steps[0].primitive.get_primitive_desc();
+}
+
+const dnnl::memory& Primitive::ArgumentMemory(int id) const {
+  return binding_->MemoryOf(id);
 }
 
 std::shared_ptr<void>& Primitive::thread_state() const {

@@ -2,23 +2,31 @@
 
 #include <algorithm>
 
+#include "absl/container/fixed_array.h"
 #include "ops/builder.h"
 
 namespace primcache::runtime {
 
 absl::Status CustomBinding::Run(Worker& worker,
                                 absl::Span<const Argument> arguments) {
-  absl::InlinedVector<dnnl_exec_arg_t, 16> bound;
+  absl::FixedArray<dnnl_exec_arg_t, 16> bound(arguments.size() + 1);
+  size_t count = 0;
   for (const Argument& argument : arguments) {
     if (argument.id == DNNL_ARG_SCRATCHPAD) continue;
-    ASSIGN_OR_RETURN(dnnl_memory_t memory, Bind(argument));
-    bound.push_back({argument.id, memory});
+    dnnl_memory_t memory = argument.memory;
+    const Known* known = std::ranges::find(known_, argument.id, &Known::id);
+    if (memory == nullptr || known == known_.end() ||
+        memory != known->memory.get(/*allow_empty=*/true)) {
+      ASSIGN_OR_RETURN(memory, Bind(argument));
+    }
+    bound[count++] = {argument.id, memory};
   }
   if (plan_.scratchpad_bytes > 0) {
-    bound.push_back({DNNL_ARG_SCRATCHPAD,
-                     worker.ScratchpadOf(plan_.scratchpad_bytes).memory()});
+    bound[count++] = {DNNL_ARG_SCRATCHPAD,
+                      worker.ScratchpadOf(plan_.scratchpad_bytes).memory()};
   }
-  return worker.stream().Submit(plan_.steps[0].primitive.get(), bound);
+  return worker.stream().Submit(plan_.steps[0].primitive.get(),
+                                {bound.data(), count});
 }
 
 CustomBinding::Known& CustomBinding::Learn(int id) {
@@ -55,11 +63,15 @@ absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
     return Invalid("the buffer of argument ", argument.id, " has ",
                    argument.bytes, " bytes but needs ", known.bytes);
   }
-  if (!known.memory) {
-    known.memory = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
-  }
-  known.memory.set_data_handle(const_cast<void*>(argument.data));
+  MemoryOf(argument.id).set_data_handle(const_cast<void*>(argument.data));
   return known.memory.get();
+}
+
+const dnnl::memory& CustomBinding::MemoryOf(int id) {
+  Known& known = Learn(id);
+  if (!known.memory)
+    known.memory = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
+  return known.memory;
 }
 
 namespace {

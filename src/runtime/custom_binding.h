@@ -36,6 +36,8 @@ class CustomBinding : public store::Slot {
         id);
   }
 
+  const dnnl::memory& MemoryOf(int id);
+
   absl::Status Run(Worker& worker, absl::Span<const Argument> arguments);
 
  private:

@@ -151,7 +151,8 @@ void AppendKey(std::string* key, const T& value) {
     char* const end =
         std::to_chars(digits, digits + sizeof(digits) - 1, value).ptr;
     *end = ',';
-    key->append(digits, end + 1 - digits);
+    for (const char* digit = digits; digit <= end; ++digit)
+      key->push_back(*digit);
   } else {
     for (const auto& item : value) AppendKey(key, item);
     key->push_back(';');
@@ -163,7 +164,9 @@ std::string CreateKey(const OneDNNContext&, const Parts&... parts) {
   std::string key;
   key.reserve(64);
   (AppendKey(&key, parts), ...);
-  key.append(OneDNNContext::tls().get_key_suffix());
+  if (const std::string& suffix = OneDNNContext::tls().get_key_suffix();
+      !suffix.empty())
+    key.append(suffix);
   return key;
 }
 
