@@ -16,13 +16,21 @@ primcache_layer(store
 
 primcache_layer(device
   USES signature
-  LINKS DNNL::dnnl ${OpenMP_CXX_LIBRARIES})
+  LINKS DNNL::dnnl ${OpenMP_CXX_LIB_NAMES})
+
+primcache_layer(trace
+  LINKS ${public_packages} absl::cleanup absl::str_format absl::strings)
+if(TARGET ittapi::ittnotify)
+  target_link_libraries(primcache_trace PUBLIC ittapi::ittnotify)
+  target_link_libraries(primcache PRIVATE ittapi::ittnotify)
+  set_source_files_properties(trace/itt_profiler.cc PROPERTIES COMPILE_DEFINITIONS PRIMCACHE_HAVE_ITT)
+endif()
 
 primcache_layer(ops
   USES device signature)
 
 primcache_layer(runtime
-  USES ops store
+  USES ops store trace
   LINKS ${CMAKE_DL_LIBS})
 
 primcache_layer(paddle LINKS ${public_packages} absl::strings DNNL::dnnl)

@@ -11,11 +11,20 @@ add_executable(primcache_tests ${test_sources})
 target_compile_options(primcache_tests PRIVATE -O0)
 target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(primcache_tests PRIVATE primcache_cli_parts primcache_paddle_kernels GTest::gtest_main
-  TBB::tbb ${OpenMP_CXX_LIBRARIES})
+  TBB::tbb ${OpenMP_CXX_LIB_NAMES})
 target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
 set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS
   "PRIMCACHE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PRIMCACHE_BIN_DIR=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
 add_dependencies(primcache_tests primcache_programs)
+set_target_properties(primcache_tests PROPERTIES ENABLE_EXPORTS ON)
+
+if(TARGET ittapi::ittnotify)
+  add_library(primcache_itt_collector MODULE trace/itt_collector.cc)
+  target_link_libraries(primcache_itt_collector PRIVATE ittapi::ittnotify)
+  set_target_properties(primcache_itt_collector PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_dependencies(primcache_tests primcache_itt_collector)
+endif()
 
 if(PRIMCACHE_SANITIZER)
   # These run for minutes inside oneDNN, which no sanitizer sees into.

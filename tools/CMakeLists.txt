@@ -7,10 +7,10 @@ add_library(primcache_cli_parts STATIC ${cli_sources})
 target_include_directories(primcache_cli_parts PUBLIC .)
 target_link_libraries(primcache_cli_parts PUBLIC primcache absl::cleanup
   absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
-  nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+  nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_executable(primcache_cli cli/main.cc)
-set_target_properties(primcache_cli PROPERTIES OUTPUT_NAME primcache)
+set_target_properties(primcache_cli PROPERTIES OUTPUT_NAME primcache ENABLE_EXPORTS ON)
 target_compile_definitions(primcache_cli PRIVATE PRIMCACHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(primcache_cli PRIVATE primcache_cli_parts CLI11::CLI11)
 # Parsing flags needs no speed, and optimising CLI11 takes half a minute.
@@ -24,6 +24,15 @@ add_library(primcache_paddle_kernels STATIC examples/paddle_style/kernels.cc)
 target_include_directories(primcache_paddle_kernels PUBLIC .)
 target_link_libraries(primcache_paddle_kernels PUBLIC primcache)
 target_precompile_headers(primcache_paddle_kernels REUSE_FROM primcache_headers)
+
+# It takes primcache's symbols from the program that loads it.
+add_library(primcache_resource_plugin MODULE examples/resource_plugin/resource_plugin.cc)
+target_include_directories(primcache_resource_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(primcache_resource_plugin PRIVATE absl::statusor)
+target_precompile_headers(primcache_resource_plugin REUSE_FROM primcache_headers)
+set_target_properties(primcache_resource_plugin PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_dependencies(primcache_programs primcache_resource_plugin)
 
 # A sanitizer would only distort what the benchmarks measure.
 if(NOT PRIMCACHE_SANITIZER)

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "primcache/inspect.h"
 #include "primcache/session.h"
 #include "primcache/stats.h"
 
@@ -44,6 +45,9 @@ struct Options {
   // Calls malloc_trim() after evictions, without which glibc keeps the memory.
   // PRIMCACHE_RETURN_MEMORY; true.
   std::optional<bool> return_memory = {};
+  // inspect.h names their variables. Both are off by default.
+  std::optional<DumpOptions> dump = {};
+  std::optional<CompareOptions> compare = {};
 };
 
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -82,6 +86,10 @@ class Context {
   void SetWeightBudget(size_t bytes);
   // Within the context's budget, until the session is dropped.
   void SetSessionBudget(SessionId id, size_t bytes);
+
+  // For the ops that start after these return.
+  absl::Status SetDump(DumpOptions options);
+  absl::Status SetCompare(CompareOptions options);
 
   Stats GetStats() const;
 

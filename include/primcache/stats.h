@@ -64,6 +64,14 @@ struct WeightStats {
   size_t budget_bytes = 0;
 };
 
+// Executions under CompareOptions.
+struct CompareStats {
+  uint64_t compared = 0;
+  uint64_t mismatched = 0;
+  // The reference could not be run, or the sink threw.
+  uint64_t failed = 0;
+};
+
 struct Stats {
   Counters total;
   std::map<OpKind, Counters> by_kind;
@@ -77,6 +85,7 @@ struct Stats {
   size_t budget_bytes = 0;
   MemoryStats bytes;
   WeightStats weights;
+  CompareStats comparisons;
 
   size_t onednn_cache_capacity = 0;
   // oneDNN's own cache is on and keeps what our limits evict. Set

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "oneapi/dnnl/dnnl.hpp"
 
@@ -22,6 +23,11 @@ class Engine {
   // Never reused: a stream of one engine object is refused by the primitives
   // of another, even on the same device.
   uint32_t id() const { return id_; }
+
+  // As traces and dumps show it.
+  std::string name() const {
+    return engine_.get_kind() == dnnl::engine::kind::cpu ? "cpu" : "xpu";
+  }
 
   // A memory object over `data`, which may be null for now.
   dnnl::memory Wrap(const dnnl::memory::desc& desc, const void* data) const;

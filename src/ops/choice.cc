@@ -96,6 +96,39 @@ absl::StatusOr<Choice> Choose(const Signature& signature,
   return best;
 }
 
+dnnl::primitive_desc_base NextKernel(
+    const dnnl::primitive_desc_base& descriptor, bool allow_reference) {
+  dnnl_primitive_desc_t clone = nullptr;
+  dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&clone, descriptor.get()),
+                          "could not copy a descriptor");
+  dnnl::primitive_desc_base same;
+  same.reset(clone);
+  // These three have no list of kernels, and a workspace suits only its own.
+  const auto kind = static_cast<dnnl::primitive::kind>(descriptor.get_kind());
+  if (kind == dnnl::primitive::kind::reorder ||
+      kind == dnnl::primitive::kind::sum ||
+      kind == dnnl::primitive::kind::concat ||
+      !descriptor.workspace_desc().is_zero()) {
+    return same;
+  }
+  // One kernel can stand in the list several times, for different CPUs.
+  while (std::string_view(descriptor.impl_info_str()) == same.impl_info_str()) {
+    if (dnnl_primitive_desc_next_impl(descriptor.get()) != dnnl_success)
+      return same;
+  }
+  return allow_reference || !IsReference(descriptor.impl_info_str())
+             ? descriptor
+             : same;
+}
+
+void TakeNextKernel(const Signature& signature, Choice& choice) {
+  constexpr int64_t kSmall = 1 << 12;
+  const bool cheap = !FamilyOf(signature.kind)->compute_bound ||
+                     signature.kind == OpKind::kRnn ||
+                     ElementCount(signature.Find(Arg::kDst)->dims) <= kSmall;
+  choice.descriptor = NextKernel(choice.descriptor, cheap);
+}
+
 bool IsReference(std::string_view implementation) {
   return absl::StrContains(implementation, "ref");
 }

@@ -36,6 +36,14 @@ struct Choice {
 absl::StatusOr<Choice> Choose(const Signature& signature,
                               const dnnl::engine& engine, MathMode math);
 
+// oneDNN's next kernel for the same op, or else the same again. This uses up
+// `descriptor`, which must not be a copy taken from a primitive.
+dnnl::primitive_desc_base NextKernel(
+    const dnnl::primitive_desc_base& descriptor, bool allow_reference);
+// The same for a choice. A large compute-bound op never gets a reference
+// kernel.
+void TakeNextKernel(const Signature& signature, Choice& choice);
+
 bool IsReference(std::string_view implementation);
 
 }  // namespace primcache::ops

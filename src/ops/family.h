@@ -42,11 +42,11 @@ class EnumSet {
   uint64_t bits_ = 0;
 };
 
-// For softmax and the normalizations. oneDNN would take a scale for src too, but
-// applies it to the result.
+// For softmax and the normalizations. oneDNN would take a scale for src too,
+// but applies it to the result.
 inline constexpr EnumSet<Arg> kDstScaleOnly = {Arg::kDstScale};
-inline constexpr EnumSet<Arg> kActivationQuantization =
-    {Arg::kSrcScale, Arg::kDstScale, Arg::kSrcZeroPoint, Arg::kDstZeroPoint};
+inline constexpr EnumSet<Arg> kActivationQuantization = {
+    Arg::kSrcScale, Arg::kDstScale, Arg::kSrcZeroPoint, Arg::kDstZeroPoint};
 // For the ops that multiply by weights.
 inline constexpr EnumSet<Arg> kBiasAndQuantization =
     kActivationQuantization |

@@ -204,6 +204,11 @@ dnnl::memory::desc Native(const TensorDesc& desc) {
   return {dims, type, Native(SafeStrides(desc))};
 }
 
+std::string Text(const dnnl::memory::desc& desc) {
+  const std::optional<TensorDesc> ours = FromNative(desc);
+  return ours ? ToString(*ours) : DimsText(desc.get_dims()) + ":opaque";
+}
+
 dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc) {
   if (desc == nullptr) return {};
   dnnl_memory_desc_t clone = nullptr;

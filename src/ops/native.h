@@ -4,6 +4,7 @@
 #define PRIMCACHE_OPS_NATIVE_H_
 
 #include <optional>
+#include <string>
 
 #include "oneapi/dnnl/dnnl.hpp"
 #include "primcache/signature.h"
@@ -24,6 +25,9 @@ dnnl::memory::desc Native(const TensorDesc& desc);
 
 // Nothing if our types and layouts cannot say the same.
 std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc);
+
+// As ToString() gives it, or just the dims of a layout that we cannot express.
+std::string Text(const dnnl::memory::desc& desc);
 
 // A copy of `desc`; empty for null.
 dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc);

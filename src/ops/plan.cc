@@ -36,6 +36,7 @@ Plan::Step MakeCopy(const Plan& plan, int from, int to) {
       engine, plan.memories[from].desc, engine, plan.memories[to].desc,
       BaseAttributes(MathMode::kStrict)));
   step.arguments = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+  step.copied_bytes = plan.memories[to].desc.get_size();
   return step;
 }
 
@@ -104,9 +105,12 @@ void Measure(Plan& plan) {
 
 }  // namespace
 
-absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target) {
-  ASSIGN_OR_RETURN(const Choice choice,
+absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target,
+                             std::string_view avoided) {
+  ASSIGN_OR_RETURN(Choice choice,
                    Choose(signature, target.engine->native(), target.math));
+  if (!choice.empty() && choice.implementation() == avoided)
+    TakeNextKernel(signature, choice);
   Plan plan;
   plan.target = target;
   plan.signature = signature;

@@ -41,11 +41,17 @@ struct Plan {
     std::vector<std::pair<int, int>> arguments = {};
     size_t scratchpad_bytes = 0;
     size_t footprint = 0;
+    // For a step that stages an operand.
+    size_t copied_bytes = 0;
   };
 
   Target target;
   // Of a caller-made primitive, only the kind.
   Signature signature;
+  // Of a caller-made primitive only: its key, and another kernel for the same
+  // op if it is to be compared.
+  std::string key;
+  dnnl::primitive_desc_base reference;
   std::string implementation;
   std::vector<Memory> memories;
   // Usually one. None for an empty op; more where operands are staged.
@@ -56,8 +62,11 @@ struct Plan {
   size_t bytes = 0;
 };
 
-// For a canonical signature, with a Team of the target's size in force.
-absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target);
+// For a canonical signature, with a Team of the target's size in force. It
+// takes another kernel than the `avoided` one, unless that would be far too
+// slow.
+absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target,
+                             std::string_view avoided = {});
 
 // One step with no arguments yet, for a descriptor that the caller made.
 Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,

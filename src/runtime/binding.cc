@@ -1,6 +1,9 @@
 #include "runtime/binding.h"
 
+#include <optional>
 #include <utility>
+
+#include "trace/device_profiler.h"
 
 namespace primcache::runtime {
 
@@ -8,7 +11,8 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
                  BufferRules rules)
     : rules_(std::move(rules)),
       scratchpad_bytes_(plan.scratchpad_bytes),
-      plan_(plan) {
+      plan_(plan),
+      positions_(positions) {
   using Source = ops::Plan::Memory::Source;
   memories_.reserve(plan.memories.size());
   for (const ops::Plan::Memory& memory : plan.memories) {
@@ -39,12 +43,14 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
       scratchpad_arguments_.push_back(arguments_.size());
       arguments_.push_back({DNNL_ARG_SCRATCHPAD, nullptr});
     }
-    steps_.push_back({step.primitive.get(), first, arguments_.size() - first});
+    steps_.push_back({step.primitive.get(), first, arguments_.size() - first,
+                      step.copied_bytes});
   }
+  direct_ = steps_.size() == 1 && packed_.empty();
   bytes = sizeof(*this) + memories_.size() * kMemoryObjectBytes;
 }
 
-absl::Status Binding::RunPacked(Runtime& runtime, Worker& worker,
+absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
                                 const Buffer* buffers) {
   // Keeps the copies alive through an eviction or an update.
   absl::InlinedVector<std::shared_ptr<const PackedSlot>, 2> held;
@@ -55,7 +61,36 @@ absl::Status Binding::RunPacked(Runtime& runtime, Worker& worker,
                memory->packing));
     pointer.Set(held.back()->data);
   }
-  return Submit(worker, buffers);
+  Point(buffers, worker.ScratchpadOf(scratchpad_bytes_));
+  const auto execute = [&] {
+    return SubmitSteps(worker.stream(), worker.id());
+  };
+  if (IsObserved(runtime)) {
+    return RunObserved(
+        runtime, *this, plan_,
+        [&] { return InspectedOp::Typed(plan_, positions_, buffers); },
+        execute);
+  }
+  missed = false;
+  return execute();
+}
+
+absl::Status Binding::RunAlone(const Buffer* buffers) {
+  device::Stream stream(plan_.target.engine);
+  const device::Scratchpad scratchpad(*plan_.target.engine, scratchpad_bytes_);
+  Point(buffers, scratchpad);
+  return SubmitSteps(stream, 0);
+}
+
+absl::Status Binding::SubmitSteps(device::Stream& stream, uint64_t stream_id) {
+  for (const Step& step : steps_) {
+    std::optional<trace::CopySpan> copy;
+    if (step.copied_bytes > 0)
+      copy.emplace("stage", stream_id, step.copied_bytes);
+    RETURN_IF_ERROR(stream.Submit(
+        step.primitive, {arguments_.data() + step.first, step.count}));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace primcache::runtime

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "ops/plan.h"
 #include "runtime/buffer_rules.h"
+#include "runtime/observe.h"
 #include "runtime/weights.h"
 #include "runtime/worker.h"
 
@@ -19,7 +20,7 @@ namespace primcache::runtime {
 // What oneDNN allocates for a memory object, with our own record of it.
 inline constexpr size_t kMemoryObjectBytes = 1024;
 
-class Binding : public store::Slot {
+class Binding : public PlanSlot {
  public:
   // `positions` says where each of the plan's operands is among the buffers.
   Binding(const ops::Plan& plan, const std::vector<int>& positions,
@@ -31,28 +32,18 @@ class Binding : public store::Slot {
   // For buffers that the rules accept.
   [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
                                           const Buffer* buffers) {
-    if (!packed_.empty()) return RunPacked(runtime, worker, buffers);
-    return Submit(worker, buffers);
+    if (!direct_ || IsObserved(runtime)) [[unlikely]] {
+      return RunInFull(runtime, worker, buffers);
+    }
+    missed = false;
+    Point(buffers, worker.ScratchpadOf(scratchpad_bytes_));
+    return worker.stream().Submit(steps_[0].primitive, arguments_);
   }
+
+  // On a stream and a scratchpad of its own, with no registered weights.
+  absl::Status RunAlone(const Buffer* buffers);
 
  private:
-  [[gnu::always_inline]] absl::Status Submit(Worker& worker,
-                                             const Buffer* buffers) {
-    for (Pointer& pointer : operands_)
-      pointer.Set(buffers[pointer.source].data);
-    if (scratchpad_bytes_ > 0) PointAt(worker.ScratchpadOf(scratchpad_bytes_));
-    for (const Step& step : steps_) {
-      absl::Status status = worker.stream().Submit(
-          step.primitive, {arguments_.data() + step.first, step.count});
-      if (!status.ok()) [[unlikely]] {
-        return status;
-      }
-    }
-    return absl::OkStatus();
-  }
-  absl::Status RunPacked(Runtime& runtime, Worker& worker,
-                         const Buffer* buffers);
-
   struct Pointer {
     void Set(const void* to) {
       if (to == data) return;
@@ -68,9 +59,14 @@ class Binding : public store::Slot {
     const_dnnl_primitive_t primitive;
     size_t first;  // In `arguments_`.
     size_t count;
+    size_t copied_bytes;
   };
 
-  void PointAt(const device::Scratchpad& scratchpad) {
+  [[gnu::always_inline]] void Point(const Buffer* buffers,
+                                    const device::Scratchpad& scratchpad) {
+    for (Pointer& pointer : operands_)
+      pointer.Set(buffers[pointer.source].data);
+    if (scratchpad_bytes_ == 0) return;
     for (Pointer& pointer : staged_) {
       pointer.Set(scratchpad.data() + pointer.source);
     }
@@ -79,9 +75,15 @@ class Binding : public store::Slot {
     }
   }
 
+  absl::Status RunInFull(Runtime& runtime, Worker& worker,
+                         const Buffer* buffers);
+  absl::Status SubmitSteps(device::Stream& stream, uint64_t stream_id);
+
   // Inline, so that a hit reads few cache lines.
   const BufferRules rules_;
   const size_t scratchpad_bytes_;
+  // One step, on the caller's own buffers.
+  bool direct_ = false;
   absl::InlinedVector<Pointer, 4> operands_;
   absl::InlinedVector<Step, 1> steps_;
   absl::InlinedVector<dnnl_exec_arg_t, 5> arguments_;
@@ -90,6 +92,7 @@ class Binding : public store::Slot {
   std::vector<std::pair<Pointer, const ops::Plan::Memory*>> packed_;
 
   const ops::Plan& plan_;
+  const std::vector<int> positions_;
   std::vector<dnnl::memory> memories_;
 };
 

@@ -34,7 +34,7 @@ class Access {
                       !name.across_threads) {
     // An object does not depend on the thread count. A caller-made key starts
     // with its length where this has a word that no length can be.
-    primitive ? site_.AddTarget(key_) : key_.EndSignature(0);
+    primitive ? site_.AddCustomTarget(key_) : key_.EndSignature(0);
     key_.Add(~uint64_t{static_cast<uint32_t>(name.part)});
     key_.Add(static_cast<uint64_t>(get_cur_session_id()));
     key_.Add(thread_bound_ ? site_.worker().thread() : 0);
@@ -61,13 +61,10 @@ class Access {
         .slot;
   }
 
-  absl::StatusOr<SlotPointer> Add(store::Store::Make make) {
-    ASSIGN_OR_RETURN(store::Resolved resolved,
-                     store().Resolve(table(), Request(), make,
-                                     [&](const store::Value& value) {
-                                       return Bind(value);
-                                     }));
-    return std::move(resolved.slot);
+  absl::StatusOr<store::Resolved> Add(store::Store::Make make) {
+    return store().Resolve(
+        table(), Request(), make,
+        [&](const store::Value& value) { return Bind(value); });
   }
 
   void Erase() { store().Erase(view_); }
@@ -160,10 +157,10 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, const Name& name,
         SlotPointer slot = access.Find();
         if (slot != nullptr) return CustomBinding::Handle(std::move(slot));
         const Cached::Label label = access.label();
-        ASSIGN_OR_RETURN(slot, access.Add([&] {
-          return runtime::MakeCustom(factory, access.site(), label);
+        ASSIGN_OR_RETURN(store::Resolved added, access.Add([&] {
+          return runtime::MakeCustom(name.text, factory, access.site(), label);
         }));
-        return CustomBinding::Handle(std::move(slot));
+        return CustomBinding::Handle(std::move(added), access.site().runtime());
       });
 }
 

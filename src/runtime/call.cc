@@ -36,9 +36,11 @@ namespace {
           site.worker().table(),
           {View(key), front_key, op.signature.kind, site.scope(shape)},
           [&] {
-            return device::Guard([&]() -> absl::StatusOr<store::Made> {
-              ASSIGN_OR_RETURN(ops::Plan plan,
-                               ops::Compile(op.signature, site.target()));
+            return TraceCompile([&]() -> absl::StatusOr<store::Made> {
+              ASSIGN_OR_RETURN(ops::Plan plan, device::Guard([&] {
+                                 return ops::Compile(op.signature,
+                                                     site.target());
+                               }));
               return CachedPlan::Make(std::move(plan),
                                       site.runtime().settings());
             });
@@ -47,8 +49,10 @@ namespace {
             return std::make_shared<Binding>(CachedPlan::Of(value),
                                              op.positions, rules);
           }));
-  return static_cast<Binding&>(*resolved.slot)
-      .Run(site.runtime(), site.worker(), buffers);
+  TraceCacheBytes(site.runtime());
+  auto& binding = static_cast<Binding&>(*resolved.slot);
+  binding.missed = resolved.miss;
+  return binding.Run(site.runtime(), site.worker(), buffers);
 }
 
 }  // namespace

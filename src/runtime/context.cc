@@ -1,5 +1,8 @@
 #include "primcache/context.h"
 
+#include <utility>
+
+#include "runtime/observe.h"
 #include "runtime/runtime.h"
 
 namespace primcache {
@@ -11,22 +14,33 @@ Context::~Context() { runtime_->Close(); }
 
 absl::Status Context::status() const { return runtime_->status(); }
 
-void Context::DropSession(SessionId id) { runtime_->store().DropSession(id); }
+void Context::DropSession(SessionId id) {
+  runtime_->store().DropSession(id);
+  TraceCacheBytes(*runtime_);
+}
 
 void Context::Clear(ClearDepth depth) {
   // First, so that our last references free the memory and it is returned.
   if (depth == ClearDepth::kWithOneDnnCache) device::EmptyOneDnnCache();
   runtime_->weights().Clear();
   runtime_->store().Clear();
+  TraceCacheBytes(*runtime_);
 }
 
-void Context::Trim(size_t keep_bytes) { runtime_->store().Trim(keep_bytes); }
+void Context::Trim(size_t keep_bytes) {
+  runtime_->store().Trim(keep_bytes);
+  TraceCacheBytes(*runtime_);
+}
 
 void Context::SetCapacity(size_t primitives) {
   runtime_->store().SetCapacity(primitives);
+  TraceCacheBytes(*runtime_);
 }
 
-void Context::SetBudget(size_t bytes) { runtime_->store().SetBudget(bytes); }
+void Context::SetBudget(size_t bytes) {
+  runtime_->store().SetBudget(bytes);
+  TraceCacheBytes(*runtime_);
+}
 
 void Context::SetWeightBudget(size_t bytes) {
   runtime_->weights().SetBudget(bytes);
@@ -34,6 +48,15 @@ void Context::SetWeightBudget(size_t bytes) {
 
 void Context::SetSessionBudget(SessionId id, size_t bytes) {
   runtime_->store().SetSessionBudget(id, bytes);
+  TraceCacheBytes(*runtime_);
+}
+
+absl::Status Context::SetDump(DumpOptions options) {
+  return runtime_->inspector().SetDump(std::move(options));
+}
+
+absl::Status Context::SetCompare(CompareOptions options) {
+  return runtime_->inspector().SetCompare(std::move(options));
 }
 
 Stats Context::GetStats() const {
@@ -43,6 +66,7 @@ Stats Context::GetStats() const {
   stats.weights = {packs.compiles,       packs.evictions,
                    packs.compile_time,   weights.bytes.primitives,
                    weights.bytes.pinned, weights.budget_bytes};
+  stats.comparisons = runtime_->inspector().stats();
   stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
   stats.onednn_cache_undercuts_budget =
       stats.onednn_cache_capacity > 0 &&

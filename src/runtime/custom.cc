@@ -18,7 +18,7 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
   if (!runtime.status().ok()) return runtime.status();
   const Site site(runtime);
   Key key(OpKind::kCustom);
-  site.AddTarget(key);
+  site.AddCustomTarget(key);
   key.AddText(name);
   Site::AddSession(key);
   const store::KeyView view = View(key);
@@ -33,12 +33,12 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
       const store::Resolved resolved,
       runtime.store().Resolve(
           worker.table(), {view, view, OpKind::kCustom, site.scope(shape)},
-          [&] { return MakeCustom(factory, site); },
+          [&] { return MakeCustom(name, factory, site); },
           [&](const store::Value& value) {
             return std::make_shared<CustomBinding>(CachedPlan::Of(value),
                                                    worker.id());
           }));
-  return CustomBinding::Handle(resolved.slot);
+  return CustomBinding::Handle(resolved, runtime);
 }
 
 absl::Status Execute(Runtime& runtime, CustomBinding& binding,
@@ -56,8 +56,9 @@ absl::Status Execute(Runtime& runtime, CustomBinding& binding,
         "it was compiled for ", target.threads, " threads but can have ",
         team.size(), " here; call GetPrimitive() where it is to run"));
   }
-  if (binding.BelongsTo(worker)) return binding.Run(worker, arguments);
-  return CustomBinding(binding.plan(), worker.id()).Run(worker, arguments);
+  if (binding.BelongsTo(worker)) return binding.Run(runtime, worker, arguments);
+  return CustomBinding(binding.plan(), worker.id())
+      .Run(runtime, worker, arguments);
 }
 
 }  // namespace

@@ -4,10 +4,11 @@
 
 #include "absl/container/fixed_array.h"
 #include "ops/builder.h"
+#include "ops/choice.h"
 
 namespace primcache::runtime {
 
-absl::Status CustomBinding::Run(Worker& worker,
+absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
                                 absl::Span<const Argument> arguments) {
   absl::FixedArray<dnnl_exec_arg_t, 16> bound(arguments.size() + 1);
   size_t count = 0;
@@ -25,8 +26,17 @@ absl::Status CustomBinding::Run(Worker& worker,
     bound[count++] = {DNNL_ARG_SCRATCHPAD,
                       worker.ScratchpadOf(plan_.scratchpad_bytes).memory()};
   }
-  return worker.stream().Submit(plan_.steps[0].primitive.get(),
-                                {bound.data(), count});
+  const std::span all(bound.data(), count);
+  const auto execute = [&] {
+    return worker.stream().Submit(plan_.steps[0].primitive.get(), all);
+  };
+  if (IsObserved(runtime)) [[unlikely]] {
+    return RunObserved(
+        runtime, *this, plan_, [&] { return InspectedOp::Custom(plan_, all); },
+        execute);
+  }
+  missed = false;
+  return execute();
 }
 
 CustomBinding::Known& CustomBinding::Learn(int id) {
@@ -91,17 +101,25 @@ absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory, const Site& site) {
   if (descriptor.get_engine() != target.engine->native()) {
     return Invalid("its factory must use the engine that it is given");
   }
-  return ops::CompileCustom(descriptor, target);
+  ops::Plan plan = ops::CompileCustom(descriptor, target);
+  if (site.compares_custom()) {
+    plan.reference = ops::NextKernel(descriptor, /*allow_reference=*/true);
+    plan.bytes *= 2;
+  }
+  return plan;
 }
 
 }  // namespace
 
 absl::StatusOr<store::Made> MakeCustom(
-    PrimitiveFactory factory, const Site& site,
+    std::string_view key, PrimitiveFactory factory, const Site& site,
     const std::optional<Cached::Label>& label) {
-  ASSIGN_OR_RETURN(ops::Plan plan,
-                   device::Guard([&] { return Compile(factory, site); }));
-  return CachedPlan::Make(std::move(plan), site.runtime().settings(), label);
+  return TraceCompile([&]() -> absl::StatusOr<store::Made> {
+    ASSIGN_OR_RETURN(ops::Plan plan,
+                     device::Guard([&] { return Compile(factory, site); }));
+    plan.key = key;
+    return CachedPlan::Make(std::move(plan), site.runtime().settings(), label);
+  });
 }
 
 }  // namespace primcache::runtime

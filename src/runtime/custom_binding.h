@@ -13,7 +13,7 @@
 
 namespace primcache::runtime {
 
-class CustomBinding : public store::Slot {
+class CustomBinding : public PlanSlot {
  public:
   CustomBinding(const ops::Plan& plan, uint64_t worker)
       : plan_(plan), worker_(worker) {
@@ -26,6 +26,12 @@ class CustomBinding : public store::Slot {
   }
 
   std::shared_ptr<void>& thread_state() { return thread_state_; }
+  static Primitive Handle(store::Resolved resolved, Runtime& runtime) {
+    static_cast<CustomBinding&>(*resolved.slot).missed = resolved.miss;
+    TraceCacheBytes(runtime);
+    return Handle(std::move(resolved.slot));
+  }
+
   const ops::Plan& plan() const { return plan_; }
   bool BelongsTo(const Worker& worker) const { return worker.id() == worker_; }
 
@@ -38,7 +44,8 @@ class CustomBinding : public store::Slot {
 
   const dnnl::memory& MemoryOf(int id);
 
-  absl::Status Run(Worker& worker, absl::Span<const Argument> arguments);
+  absl::Status Run(Runtime& runtime, Worker& worker,
+                   absl::Span<const Argument> arguments);
 
  private:
   struct Known {
@@ -60,7 +67,7 @@ class CustomBinding : public store::Slot {
 
 // Compiles what `factory` describes, for the site's engine and threads.
 absl::StatusOr<store::Made> MakeCustom(
-    PrimitiveFactory factory, const Site& site,
+    std::string_view key, PrimitiveFactory factory, const Site& site,
     const std::optional<Cached::Label>& label = {});
 
 }  // namespace primcache::runtime

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/guard.h"
+#include "runtime/observe.h"
 
 namespace primcache::runtime {
 namespace {
@@ -17,11 +18,13 @@ Runtime::Runtime(const Options& options)
     : id_(++last_id),
       settings_(Settings::From(options)),
       store_({settings_.capacity, settings_.budget_bytes},
-             settings_.return_memory),
+             settings_.return_memory, TraceEviction),
       weights_({.budget_bytes = settings_.weight_budget_bytes,
                 .charges_records = false},
                settings_.return_memory) {
   if (settings_.take_over_onednn_cache) takeover_.emplace();
+  settings_.status.Update(inspector_.SetDump(settings_.dump));
+  settings_.status.Update(inspector_.SetCompare(settings_.compare));
   settings_.status.Update(device::Guard([&] {
     engine_ = device::Engine::Cpu();
     return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
 #include "primcache/context.h"
+#include "runtime/inspector.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
@@ -31,6 +32,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const absl::Status& status() const { return settings_.status; }
   store::Store& store() { return store_; }
   store::Store& weights() { return weights_; }
+  Inspector& inspector() { return inspector_; }
+  uint64_t id() const { return id_; }
   const Settings& settings() const { return settings_; }
   const std::shared_ptr<const device::Engine>& engine() const {
     return engine_;
@@ -54,6 +57,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const uint64_t id_;
   Settings settings_;
   std::shared_ptr<const device::Engine> engine_;
+  Inspector inspector_;
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;

@@ -6,11 +6,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "signature/errors.h"
 
@@ -56,6 +58,24 @@ absl::StatusOr<size_t> ParseCount(std::string_view text) {
                  "\" is not a whole number or \"unlimited\"");
 }
 
+absl::StatusOr<int> ParseLevel(std::string_view text) {
+  if (int level = 0; absl::SimpleAtoi(text, &level)) return level;
+  return Invalid("\"", absl::CHexEscape(text), "\" is not a level from 0 to 3");
+}
+
+absl::StatusOr<std::vector<OpKind>> ParseKinds(std::string_view text) {
+  std::vector<OpKind> kinds;
+  for (std::string_view name :
+       absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    const std::optional<OpKind> kind = FromName<OpKind>(name);
+    if (!kind)
+      return Invalid("\"", absl::CHexEscape(name),
+                     "\" is not an op kind such as matmul or custom");
+    kinds.push_back(*kind);
+  }
+  return kinds;
+}
+
 template <typename T, typename Parse>
 absl::Status Resolve(const std::optional<T>& option, const char* variable,
                      Parse parse, T& setting) {
@@ -88,6 +108,26 @@ Settings Settings::From(const Options& options) {
                         settings.take_over_onednn_cache));
   status.Update(Resolve(options.return_memory, "PRIMCACHE_RETURN_MEMORY",
                         ParseSwitch, settings.return_memory));
+  const auto from_variable = [&]<typename T>(const char* name, auto parse,
+                                             T& setting) {
+    status.Update(Resolve(std::optional<T>(), name, parse, setting));
+  };
+  if (options.dump) {
+    settings.dump = *options.dump;
+  } else {
+    from_variable("PRIMCACHE_DUMP_OP_ARGS", ParseLevel, settings.dump.level);
+    from_variable("PRIMCACHE_DUMP_OPS", ParseKinds, settings.dump.ops);
+    from_variable(
+        "PRIMCACHE_DUMP_DIR",
+        [](const char* text) { return std::string(text); },
+        settings.dump.directory);
+  }
+  if (options.compare) {
+    settings.compare = *options.compare;
+  } else {
+    from_variable("PRIMCACHE_COMPARE", ParseSwitch, settings.compare.enabled);
+    from_variable("PRIMCACHE_COMPARE_OPS", ParseKinds, settings.compare.ops);
+  }
   if (settings.estimate_percent < 1 || settings.estimate_percent > 10000) {
     status.Update(Invalid("estimate_percent (PRIMCACHE_ESTIMATE_PERCENT) is ",
                           settings.estimate_percent,

@@ -20,6 +20,8 @@ struct Settings {
   size_t estimate_percent = 100;
   bool take_over_onednn_cache = false;
   bool return_memory = true;
+  DumpOptions dump;
+  CompareOptions compare;
 
   // Names the first malformed variable, whose setting keeps its default.
   absl::Status status;

@@ -66,6 +66,15 @@ class Site {
   void AddTarget(Key& key) const {
     runtime::AddTarget(key, *worker().stream().engine(), team_.size(), math_);
   }
+  // A caller-made primitive gets its reference from its factory, so one that is
+  // to be compared is compiled anew.
+  bool compares_custom() const {
+    return runtime_.inspector().compares_custom();
+  }
+  void AddCustomTarget(Key& key) const {
+    AddTarget(key);
+    key.Add(compares_custom() ? 1 : 0);
+  }
   static void AddSession(Key& key) {
     const SessionId session = this_thread.session;
     key.Add(static_cast<uint64_t>(session));

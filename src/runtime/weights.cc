@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/native.h"
 #include "primcache/signature.h"
 #include "primcache/weights.h"
 #include "runtime/runtime.h"
 #include "signature/errors.h"
+#include "trace/device_profiler.h"
+#include "trace/recorder.h"
 
 namespace primcache {
 namespace runtime {
@@ -46,10 +49,30 @@ absl::StatusOr<store::Made> Pack(
     copy->data = version.data();
     return store::Made{std::move(copy), 0};
   }
-  ASSIGN_OR_RETURN(copy->memory,
-                   ops::Pack(*packing, version.data(), worker.stream()));
+  const size_t bytes = packing->to.get_size();
+  const bool traced = trace::Collecting();
+  const int64_t start = trace::Now();
+  {
+    const trace::CopySpan span("pack", worker.id(), bytes);
+    ASSIGN_OR_RETURN(copy->memory,
+                     ops::Pack(*packing, version.data(), worker.stream()));
+  }
+  if (traced) {
+    trace::Record({.category = trace::Category::kPack,
+                   .start = start,
+                   .duration = trace::Now() - start,
+                   .session = get_cur_session_id(),
+                   .bytes = static_cast<int64_t>(bytes)},
+                  [&] {
+                    return trace::Label{
+                        "pack weights",
+                        absl::StrCat(ops::Text(packing->from), " to ",
+                                     ops::Text(packing->to)),
+                        "reorder", worker.stream().engine()->name()};
+                  });
+  }
   copy->data = copy->memory.get_data_handle();
-  return store::Made{std::move(copy), packing->to.get_size()};
+  return store::Made{std::move(copy), bytes};
 }
 
 [[gnu::noinline]] absl::StatusOr<store::Resolved> FindOrPack(

@@ -332,6 +332,11 @@ void Store::ReturnMemory([[maybe_unused]] When when) {
 #endif
 }
 
+size_t Store::Charged() const {
+  const std::lock_guard lock(mutex_);
+  return ledger_.Charged();
+}
+
 Stats Store::Report() const {
   const std::lock_guard lock(mutex_);
   return ledger_.Report();

@@ -100,6 +100,7 @@ class Store {
   bool ChargeScratchpad(size_t bytes);
   void ReleaseScratchpad(size_t bytes, bool charged);
 
+  size_t Charged() const;
   Stats Report() const;
 
  private:

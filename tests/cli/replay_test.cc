@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "support/shell.h"
+#include "support/trace_file.h"
 
 namespace primcache::test {
 namespace {
@@ -108,6 +109,31 @@ TEST(Replay, ABudgetBoundsTheCacheAndKeepsTheChecksum) {
   EXPECT_GT(bounded.Number("/evictions"), 0);
   EXPECT_EQ(bounded.Number("/checksum"),
             Replay(kLog + " --checksum").Number("/checksum"));
+}
+
+TEST(Replay, ItsTraceHasOneExecEventForEachOp) {
+  const Folder folder;
+  const Ran ran =
+      Replay(kLog + " --threads 2 --baseline --trace " + folder.Path("trace"));
+  EXPECT_EQ(TraceFile(folder.Read("trace")).In("exec").size(),
+            ran.Number("/ops"));
+  EXPECT_EQ(Shell("primcache replay " + kLog + " --trace " +
+                  folder.Path("absent/trace"))
+                .status,
+            1);
+}
+
+TEST(Replay, DumpingAndComparingChangeNoFigure) {
+  const Ran plain = Replay(kLog + " --checksum");
+  const Ran seen = Shell(
+      "PRIMCACHE_DUMP_OP_ARGS=3 primcache replay --json --checksum --compare " +
+      kLog);
+  for (const char* key : {"/hits", "/misses", "/compiles", "/checksum"})
+    EXPECT_EQ(seen.Number(key), plain.Number(key)) << key;
+  EXPECT_EQ(seen.Number("/compared"), 40);
+  EXPECT_EQ(seen.Number("/mismatches"), 0);
+  EXPECT_TRUE(Contains(seen.err, "primcache op 40: "));
+  EXPECT_FALSE(Contains(seen.err, "primcache op 41: "));
 }
 
 TEST(Footprint, MeasuresTheOpsOfALog) {

@@ -201,8 +201,11 @@ TEST(Int8, OtherOpsApplyTheirScales) {
   const std::vector<float> hundredth = {0.01F};
   std::vector<int8_t> dst(2);
   const std::vector<float> logits = {-0.1F, 0.1F};
-  EXPECT_FAILS(Softmax(context, {src, {1, 2}}, {dst, {1, 2}}, {.quantization = {.src_scale = {half, {1}}}}), "takes no src_scale");
-  ASSERT_OK(Softmax(context, {logits, {1, 2}}, {dst, {1, 2}}, {.quantization = {.dst_scale = {hundredth, {1}}}}));
+  EXPECT_FAILS(Softmax(context, {src, {1, 2}}, {dst, {1, 2}},
+                       {.quantization = {.src_scale = {half, {1}}}}),
+               "takes no src_scale");
+  ASSERT_OK(Softmax(context, {logits, {1, 2}}, {dst, {1, 2}},
+                    {.quantization = {.dst_scale = {hundredth, {1}}}}));
   EXPECT_EQ(dst, (std::vector<int8_t>{45, 55}));
   ASSERT_OK(
       LayerNormalization(context, {src, {1, 2}}, {dst, {1, 2}},

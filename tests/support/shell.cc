@@ -41,6 +41,10 @@ Ran Shell(const std::string& command) {
           folder.Read("err")};
 }
 
+std::string Built(std::string_view name) {
+  return absl::StrCat(PRIMCACHE_BIN_DIR "/", name);
+}
+
 std::string Fixture(std::string_view name) {
   return absl::StrCat("'" PRIMCACHE_SOURCE_DIR "/tests/fixtures/", name, "'");
 }

@@ -102,6 +102,16 @@ void AddReplay(CLI::App& parent, Command& command) {
                "Also run the ops through oneDNN's own cache");
   app.add_flag("--checksum", options.checksum,
                "Sum the absolute values of all outputs");
+  app.add_flag("--compare", options.compare,
+               "Check each op against a reference; exit with 1 if any differs");
+  CLI::Option* trace =
+      app.add_option("--trace", options.trace, "Save a Chrome trace")
+          ->type_name("FILE");
+  app.add_option("--plugin", options.plugins,
+                 "Load a child profiler's shared library")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->needs(trace);
   AddJson(app, options.json);
   app.callback([&] { command = [] { return Replay(options); }; });
 }

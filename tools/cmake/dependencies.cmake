@@ -19,6 +19,9 @@ if(NOT DNNL_CPU_THREADING_RUNTIME OR DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
   find_package(OpenMP REQUIRED COMPONENTS CXX)
 endif()
 
+# Optional: the child profiler for VTune.
+find_package(ittapi CONFIG QUIET)
+
 if(PRIMCACHE_BUILD_TOOLS)
   find_package(ZLIB REQUIRED)
   find_package(CLI11 2.1 CONFIG REQUIRED)

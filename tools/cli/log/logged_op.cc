@@ -141,7 +141,10 @@ void LoggedOp::AddQuantization(std::string_view text, bool scale) {
   }
   // These ops take none: it would only multiply their result.
   const OpKind kind = signature().kind;
-  if (arg == Arg::kSrcScale && (kind == OpKind::kSoftmax || kind == OpKind::kLayerNormalization || kind == OpKind::kGroupNormalization)) return;
+  if (arg == Arg::kSrcScale &&
+      (kind == OpKind::kSoftmax || kind == OpKind::kLayerNormalization ||
+       kind == OpKind::kGroupNormalization))
+    return;
   const TensorDesc* tensor = signature().Find(target);
   if (tensor == nullptr) throw Unsupported("a scale is for a missing tensor");
   Dims dims = Masked(tensor->dims, ReadInteger(At(parts, 1, "0")));

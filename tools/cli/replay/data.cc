@@ -30,11 +30,14 @@ void FillAs(AlignedBytes& array, Make make) {
 
 // Floats are 1/16 to 1 in size, so that dividing by them is safe. Integers stay
 // where int8 kernels without VNNI do not saturate.
-void Fill(AlignedBytes& array, DataType type, bool positive) {
+void Fill(AlignedBytes& array, DataType type, Values values) {
+  const bool positive = values == Values::kPositive;
+  const float scale = values == Values::kSmall ? 1.0F / 32 : 1;
   const auto bits = [&](uint32_t noise) {
     const float size =
         0.0625F + 0.9375F * static_cast<float>(noise >> 8) / 0x1p24F;
-    return std::bit_cast<uint32_t>(positive || noise % 2 == 0 ? size : -size);
+    return std::bit_cast<uint32_t>(positive || noise % 2 == 0 ? scale * size
+                                                              : -scale * size);
   };
   switch (type) {
     case DataType::kF32:
@@ -102,11 +105,17 @@ double SumOfSizes(const Buffer& buffer, DataType type) {
   }
 }
 
-bool MustBePositive(const Signature& op, Arg arg) {
-  if (arg == Arg::kVariance || arg >= Arg::kSrcScale) return true;
-  return arg == Arg::kSrc &&
-         (op.algorithm == Algorithm::kLog || op.algorithm == Algorithm::kSqrt ||
-          op.algorithm == Algorithm::kPow);
+Values ValuesFor(const Signature& op, Arg arg) {
+  // Larger ones make a recurrence chaotic, so that rounding decides its result.
+  if (op.kind == OpKind::kRnn &&
+      (arg == Arg::kWeights || arg == Arg::kWeightsState))
+    return Values::kSmall;
+  const bool partial = op.algorithm == Algorithm::kLog ||
+                       op.algorithm == Algorithm::kSqrt ||
+                       op.algorithm == Algorithm::kPow;
+  const bool positive = arg == Arg::kVariance || arg >= Arg::kSrcScale ||
+                        (arg == Arg::kSrc && partial);
+  return positive ? Values::kPositive : Values::kSigned;
 }
 
 bool IsPadded(const TensorDesc& desc) {
@@ -168,9 +177,9 @@ bool IsRead(const Signature& op, const Operand& operand) {
 
 Inputs::Inputs(const Workload& workload) {
   const auto array_of = [](const Signature& op, const Operand& operand) {
-    return std::pair(operand.desc.type, MustBePositive(op, operand.arg));
+    return std::pair(operand.desc.type, ValuesFor(op, operand.arg));
   };
-  std::map<std::pair<DataType, bool>, size_t> sizes;
+  std::map<std::pair<DataType, Values>, size_t> sizes;
   for (const Signature& op : workload.ops) {
     for (const Operand& operand : op.operands) {
       if (!IsRead(op, operand)) continue;

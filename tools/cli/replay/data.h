@@ -33,6 +33,8 @@ class AlignedBytes {
   std::vector<Line> lines_;
 };
 
+enum class Values { kSigned, kPositive, kSmall };
+
 // Every input of a workload. Tensors are windows on a few long arrays, so that
 // a replay's memory is the cache's and not its data's. Immutable.
 class Inputs {
@@ -45,8 +47,7 @@ class Inputs {
   }
 
  private:
-  // By type, and whether all values are positive.
-  std::map<std::pair<DataType, bool>, AlignedBytes> arrays_;
+  std::map<std::pair<DataType, Values>, AlignedBytes> arrays_;
   // Blocked tensors with padding, which must be zero.
   std::map<std::string, AlignedBytes> padded_;
   std::vector<std::vector<Buffer>> buffers_;

@@ -76,21 +76,32 @@ std::string OutcomeAsText(const Outcome& outcome,
   absl::StrAppend(&text, "\nThe cache ended with ",
                   FormatCount(stats.primitives), " primitives in about ",
                   FormatBytes(static_cast<double>(stats.bytes.total())), ".\n");
+  if (options.compare) {
+    absl::StrAppend(&text, "Compared ", FormatCount(stats.comparisons.compared),
+                    " ops with a reference: ",
+                    FormatCount(stats.comparisons.mismatched), " differ.\n");
+  }
+  if (!outcome.costliest_ops.empty())
+    absl::StrAppend(&text, "\n", outcome.costliest_ops);
   return text;
 }
 
 std::string OutcomeAsJson(const Outcome& outcome,
                           const ReplayOptions& options) {
   const Counters& total = outcome.stats.total;
-  Json json = {{"ops", outcome.ours.ops},
-               {"skipped", SkippedCount(outcome.workload)},
-               {"skipped_by_reason", outcome.workload.skipped},
-               {"skipped_lines", outcome.workload.damage.unreadable_lines},
-               {"hits", total.hits},
-               {"misses", total.misses},
-               {"compiles", total.compiles},
-               {"evictions", total.evictions},
-               {"cache_bytes", outcome.stats.bytes.total()}};
+  Json json = {
+      {"ops", outcome.ours.ops},
+      {"skipped", SkippedCount(outcome.workload)},
+      {"skipped_by_reason", outcome.workload.skipped},
+      {"skipped_lines", outcome.workload.damage.unreadable_lines},
+      {"hits", total.hits},
+      {"misses", total.misses},
+      {"compiles", total.compiles},
+      {"evictions", total.evictions},
+      {"mismatches",
+       options.compare ? Json(outcome.stats.comparisons.mismatched) : Json()},
+      {"compared", outcome.stats.comparisons.compared},
+      {"cache_bytes", outcome.stats.bytes.total()}};
   json.update(PassAsJson(outcome.ours, options.checksum));
   if (outcome.baseline) {
     json["baseline"] = PassAsJson(*outcome.baseline, options.checksum);

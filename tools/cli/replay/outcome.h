@@ -17,6 +17,8 @@ struct Outcome {
   PassResult ours;
   Stats stats;
   std::optional<PassResult> baseline;
+  // A table, if the replay was traced.
+  std::string costliest_ops;
 };
 
 std::string OutcomeAsText(const Outcome& outcome, const ReplayOptions& options);

@@ -1,12 +1,19 @@
 #include "cli/replay/replay.h"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/replay/outcome.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/profiler.h"
 
 namespace primcache::cli {
 namespace {
@@ -17,6 +24,7 @@ Options CacheOptions(const ReplayOptions& options) {
                    .take_over_onednn_cache = true};
   // A budget keeps the default capacity, which guards the count of mappings.
   if (!options.capacity && !options.budget_bytes) cache.capacity = kUnlimited;
+  if (options.compare) cache.compare = {.enabled = true};
   return cache;
 }
 
@@ -42,6 +50,39 @@ RunOp MakeRunner(Context& context, const Workload& workload,
   };
 }
 
+absl::Status StartTrace(const ReplayOptions& options) {
+  // Now, and not after a long replay.
+  const std::filesystem::path folder =
+      std::filesystem::absolute(options.trace).parent_path();
+  if (!std::filesystem::exists(options.trace) &&
+      access(folder.c_str(), W_OK) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot write " + options.trace);
+  }
+  for (const std::string& plugin : options.plugins) {
+    if (dlopen(std::filesystem::absolute(plugin).c_str(), RTLD_NOW) != nullptr)
+      continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot load a plugin: ", dlerror()));
+  }
+  return Profiler::Instance().Start(
+      {.events_per_thread = kUnlimited, .events_in_all = kUnlimited});
+}
+
+absl::Status SaveTrace(const ReplayOptions& options, Outcome& outcome) {
+  const absl::StatusOr<Trace> trace = Profiler::Instance().Stop();
+  TRY(trace.status());
+  for (const std::string& warning : trace->warnings()) Say(warning);
+  outcome.costliest_ops = trace->Table(10);
+  return trace->Save(options.trace);
+}
+
+absl::Status CheckComparisons(const CompareStats& comparisons) {
+  if (comparisons.mismatched + comparisons.failed == 0) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat(
+      comparisons.mismatched, " ops differ from the reference, and ",
+      comparisons.failed, " could not be compared"));
+}
+
 }  // namespace
 
 absl::Status Replay(const ReplayOptions& options) {
@@ -60,7 +101,13 @@ absl::Status Replay(const ReplayOptions& options) {
   const Inputs inputs(workload);
   PassOptions pass = {"primcache", options.threads, options.checksum,
                       [&] { return MakeRunner(*context, workload, options); }};
+  if (!options.trace.empty()) {
+    TRY(StartTrace(options));
+  }
   TRY(Assign(outcome.ours, RunPass(workload, inputs, pass)));
+  if (!options.trace.empty()) {
+    TRY(SaveTrace(options, outcome));
+  }
   outcome.stats = context->GetStats();
   context.reset();
 
@@ -71,7 +118,7 @@ absl::Status Replay(const ReplayOptions& options) {
   }
   std::cout << (options.json ? OutcomeAsJson(outcome, options)
                              : OutcomeAsText(outcome, options));
-  return absl::OkStatus();
+  return CheckComparisons(outcome.stats.comparisons);
 }
 
 }  // namespace primcache::cli

@@ -27,6 +27,9 @@ struct ReplayOptions {
   std::optional<size_t> budget_bytes;
   bool baseline = false;
   bool checksum = false;
+  bool compare = false;
+  std::string trace;
+  std::vector<std::string> plugins;
   bool json = false;
 };
 

@@ -1,0 +1,88 @@
+#include "runtime/host_tensor.h"
+
+#include <cstring>
+#include <stdexcept>
+#include <unordered_map>
+
+#include "absl/strings/str_cat.h"
+#include "device/engine.h"
+#include "ops/builder.h"
+#include "trace/atomic_file.h"
+
+namespace primcache::runtime {
+namespace {
+
+using Type = dnnl::memory::data_type;
+
+// Every other type fits in an f32.
+dnnl::memory Widened(const dnnl::memory& tensor) {
+  const dnnl::memory::desc desc = tensor.get_desc();
+  return CopyToHost(tensor,
+                    {desc.get_dims(),
+                     desc.get_data_type() == Type::s32 ? Type::s32 : Type::f32,
+                     dnnl::memory::dims{}});
+}
+
+}  // namespace
+
+dnnl::memory CopyToHost(const dnnl::memory& from,
+                        const dnnl::memory::desc& to) {
+  dnnl::memory copy = device::Engine::Cpu()->Allocate(to);
+  if (to.get_size() == 0) return copy;
+  // oneDNN has no reorder between two layouts of its own making.
+  if (from.get_desc() == to &&
+      to.get_format_kind() != dnnl::memory::format_kind::blocked) {
+    void* const mapped = from.map_data();
+    std::memcpy(copy.get_data_handle(), mapped, to.get_size());
+    from.unmap_data(mapped);
+    return copy;
+  }
+  const dnnl::reorder::primitive_desc descriptor(
+      from, copy, ops::BaseAttributes(MathMode::kStrict));
+  dnnl::stream stream(from.get_engine());
+  dnnl::reorder(descriptor)
+      .execute(stream,
+               {{DNNL_ARG_FROM, from},
+                {DNNL_ARG_TO, copy},
+                {DNNL_ARG_SCRATCHPAD, dnnl::memory(descriptor.scratchpad_desc(),
+                                                   from.get_engine())}});
+  stream.wait();
+  return copy;
+}
+
+std::vector<double> ValuesOf(const dnnl::memory& tensor) {
+  const dnnl::memory wide = Widened(tensor);
+  const size_t count = wide.get_desc().get_size() / 4;
+  if (wide.get_desc().get_data_type() == Type::s32) {
+    const auto* const values =
+        static_cast<const int32_t*>(wide.get_data_handle());
+    return {values, values + count};
+  }
+  const auto* const values = static_cast<const float*>(wide.get_data_handle());
+  return {values, values + count};
+}
+
+void SaveNpy(const dnnl::memory& tensor, const std::string& path) {
+  const dnnl::memory wide = Widened(tensor);
+  const dnnl::memory::desc desc = wide.get_desc();
+  std::string header = absl::StrCat(
+      "{'descr': '<", desc.get_data_type() == Type::s32 ? "i4" : "f4",
+      "', 'fortran_order': False, 'shape': (");
+  for (int64_t dim : desc.get_dims()) absl::StrAppend(&header, dim, ",");
+  header += ")}";
+  // With the ten bytes before it and its newline, it fills whole cache lines.
+  header.resize((header.size() + 10) / 64 * 64 + 53, ' ');
+  header += '\n';
+  header.insert(0, {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0,
+                    static_cast<char>(header.size() % 256),
+                    static_cast<char>(header.size() / 256)});
+  const absl::Status status =
+      trace::WriteAtomically(path, [&](std::FILE* file) {
+        std::fwrite(header.data(), 1, header.size(), file);
+        if (desc.get_size() > 0)
+          std::fwrite(wide.get_data_handle(), 1, desc.get_size(), file);
+      });
+  if (!status.ok()) throw std::runtime_error(std::string(status.message()));
+}
+
+}  // namespace primcache::runtime
