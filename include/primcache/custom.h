@@ -53,9 +53,10 @@ class Primitive {
   // Valid while this handle lives.
   const_dnnl_primitive_desc_t descriptor() const;
 
-  // The memory object that this handle uses for an argument. Passed back to
-  // Execute(), it needs no check. Only for the thread that got the handle.
-  const dnnl::memory& ArgumentMemory(int id) const;
+  // A memory object for an argument, the same each time, to point at a buffer.
+  // Execute() need not check its descriptor. Only for the thread that got the
+  // handle.
+  dnnl::memory ArgumentMemory(int id) const;
 
   // A place for what the caller keeps beside the primitive, such as memory
   // objects. It is only for the thread that got the handle, and is freed with

@@ -36,9 +36,11 @@ absl::Status CheckOperands(Signature& signature, const Family& family) {
       return Invalid("it takes no ", Name(operand.arg));
     }
     RETURN_IF_ERROR(About(Name(operand.arg), Normalize(operand.desc)));
-    if (operand.registered && !IsWeights(operand.arg)) {
+    if (operand.registered &&
+        !(IsWeights(operand.arg) && family.compute_bound)) {
       return Invalid(Name(operand.arg),
-                     " cannot be registered; only weights can");
+                     " cannot be registered; only the weights of a product or "
+                     "a convolution can");
     }
     if (IsOutput(operand.arg) && OverlapsItself(operand.desc)) {
       return Invalid(Name(operand.arg), ": under the strides ",

@@ -34,9 +34,9 @@ bool IsBroadcast(const Signature& op, const Operand& operand) {
 // operand.
 bool NeedsFullSize(const Signature& op, const Operand& operand) {
   const Dims& dst = op.Find(Arg::kDst)->dims;
-  return IsBroadcast(op, operand) && !operand.registered && dst.size() >= 3 &&
-         dst[0] > 1 && ElementCount(dst) == dst[0] * dst[1] &&
-         operand.desc.dims[0] == 1 && operand.desc.dims[1] > 1;
+  return IsBroadcast(op, operand) && dst.size() >= 3 && dst[0] > 1 &&
+         ElementCount(dst) == dst[0] * dst[1] && operand.desc.dims[0] == 1 &&
+         operand.desc.dims[1] > 1;
 }
 
 // A kernel finds a post-op operand's element from the address in dst. It gets

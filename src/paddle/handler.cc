@@ -64,6 +64,17 @@ void Executable::execute(
   Error::ThrowIfNotOk(primitive_.Execute(*context_, list));
 }
 
+dnnl::primitive_attr HandlerBase::WithUserScratchpad(
+    const dnnl::primitive_attr& attributes) {
+  // Copying the C++ object would only share the caller's.
+  dnnl_primitive_attr_t clone = nullptr;
+  dnnl::error::wrap_c_api(dnnl_primitive_attr_clone(&clone, attributes.get()),
+                          "could not copy the attributes");
+  dnnl::primitive_attr copy(clone);
+  copy.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return copy;
+}
+
 bool HandlerBase::Find(Pass pass) {
   auto found = blobs::FindPrimitive(dev_ctx_.context(),
                                     OneDNNContext::tls().NameOf(key_, pass));

@@ -23,6 +23,16 @@ struct CachedObject : Cached {
   Object object;
 };
 
+// The deleter of a fetched object. It holds this thread's slot, because the
+// object's own count is shared between threads.
+struct Fetched {
+  void operator()(void*) { slot.reset(); }
+  const Object& object() const {
+    return static_cast<const CachedObject&>(*slot->node->value).object;
+  }
+  SlotPointer slot;
+};
+
 // One call's dealings with one blob.
 class Access {
  public:
@@ -127,6 +137,9 @@ absl::Status Set(Context& context, const Name& name, Object object,
     if (object.value == nullptr) return absl::OkStatus();
     auto cached = std::make_shared<CachedObject>();
     cached->label = access.label();
+    // Or each fetch and store of one object would hold on to the one before.
+    if (const auto* fetched = std::get_deleter<Fetched>(object.value))
+      object.value = {fetched->object().value, object.value.get()};
     cached->object = std::move(object);
     return access
         .Add([&] {
@@ -143,10 +156,9 @@ absl::StatusOr<Object> Get(Context& context, const Name& name) {
       context, name, false, [](Access& access) -> Object {
         SlotPointer slot = access.Find();
         if (slot == nullptr) return {};
-        const Object& object =
-            static_cast<const CachedObject&>(*slot->node->value).object;
-        // Counted on this thread's slot: the object's own count is shared.
-        return {{std::move(slot), object.value.get()}, object.type};
+        Fetched fetched = {std::move(slot)};
+        const Object& object = fetched.object();
+        return {{object.value.get(), std::move(fetched)}, object.type};
       });
 }
 

@@ -88,7 +88,7 @@ const_dnnl_primitive_desc_t Primitive::descriptor() const {
   return binding_->plan().steps[0].primitive.get_primitive_desc();
 }
 
-const dnnl::memory& Primitive::ArgumentMemory(int id) const {
+dnnl::memory Primitive::ArgumentMemory(int id) const {
   return binding_->MemoryOf(id);
 }
 

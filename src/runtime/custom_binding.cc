@@ -14,12 +14,7 @@ absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
   size_t count = 0;
   for (const Argument& argument : arguments) {
     if (argument.id == DNNL_ARG_SCRATCHPAD) continue;
-    dnnl_memory_t memory = argument.memory;
-    const Known* known = std::ranges::find(known_, argument.id, &Known::id);
-    if (memory == nullptr || known == known_.end() ||
-        memory != known->memory.get(/*allow_empty=*/true)) {
-      ASSIGN_OR_RETURN(memory, Bind(argument));
-    }
+    ASSIGN_OR_RETURN(dnnl_memory_t memory, Bind(argument));
     bound[count++] = {argument.id, memory};
   }
   if (plan_.scratchpad_bytes > 0) {
@@ -51,11 +46,14 @@ CustomBinding::Known& CustomBinding::Learn(int id) {
 absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
   Known& known = Learn(argument.id);
   if (argument.memory != nullptr) {
-    const_dnnl_memory_desc_t desc = nullptr;
-    dnnl_memory_get_memory_desc(argument.memory, &desc);
     void* data = nullptr;
     dnnl_memory_get_data_handle(argument.memory, &data);
-    if (known.bytes > 0 && data == nullptr)
+    if (data != nullptr &&
+        argument.memory == known.lent.get(/*allow_empty=*/true))
+      return argument.memory;
+    const_dnnl_memory_desc_t desc = nullptr;
+    dnnl_memory_get_memory_desc(argument.memory, &desc);
+    if (data == nullptr && dnnl_memory_desc_get_size(desc) > 0)
       return Invalid("the buffer of argument ", argument.id, " is null");
     if (known.bytes == 0 || dnnl_memory_desc_equal(desc, known.desc) != 0)
       return argument.memory;
@@ -73,15 +71,17 @@ absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
     return Invalid("the buffer of argument ", argument.id, " has ",
                    argument.bytes, " bytes but needs ", known.bytes);
   }
-  MemoryOf(argument.id).set_data_handle(const_cast<void*>(argument.data));
-  return known.memory.get();
+  if (!known.own)
+    known.own = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
+  known.own.set_data_handle(const_cast<void*>(argument.data));
+  return known.own.get();
 }
 
-const dnnl::memory& CustomBinding::MemoryOf(int id) {
+dnnl::memory CustomBinding::MemoryOf(int id) {
   Known& known = Learn(id);
-  if (!known.memory)
-    known.memory = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
-  return known.memory;
+  if (!known.lent)
+    known.lent = plan_.target.engine->Wrap(ops::Clone(known.desc), nullptr);
+  return known.lent;
 }
 
 namespace {

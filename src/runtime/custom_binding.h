@@ -42,7 +42,7 @@ class CustomBinding : public PlanSlot {
         id);
   }
 
-  const dnnl::memory& MemoryOf(int id);
+  dnnl::memory MemoryOf(int id);
 
   absl::Status Run(Runtime& runtime, Worker& worker,
                    absl::Span<const Argument> arguments);
@@ -53,7 +53,9 @@ class CustomBinding : public PlanSlot {
     const_dnnl_memory_desc_t desc;
     // 0 if it is not described or has run-time dims.
     size_t bytes;
-    dnnl::memory memory = {};
+    // One for the buffers that Run() is given, and one that the caller points.
+    dnnl::memory own = {};
+    dnnl::memory lent = {};
   };
 
   Known& Learn(int id);

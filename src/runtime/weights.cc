@@ -165,6 +165,8 @@ Weights::Weights(const ConstTensor& values, std::shared_ptr<const void> owner)
   registration_ = std::make_shared<runtime::Registration>();
   registration_->Replace(
       std::make_shared<runtime::Version>(values.data(), std::move(owner)));
+  // An update may bring a buffer that is only just large enough.
+  buffer_.bytes = std::min(buffer_.bytes, ByteSize(desc()).value_or(0));
   buffer_.registration = registration_.get();
 }
 

@@ -123,9 +123,13 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   slot->session_hits = tally;
 
   const std::shared_ptr<Group> group = GroupFor(session, scope);
+  // If an allocation fails below, an empty group must not stay: nothing drops
+  // one.
+  absl::Cleanup undo = [&] { EraseIfEmpty(*group); };
   const auto found = node.entries.find(group.get());
   const bool miss = found == node.entries.end();
   Entry& entry = miss ? AddEntry(node, *group) : *found->second;
+  std::move(undo).Cancel();
   entry.slots.push_back(slot);
   slot->entry = &entry;
   session.bytes += slot->bytes;
@@ -211,13 +215,17 @@ std::shared_ptr<Group> Ledger::GroupFor(Session& session, const Scope& scope) {
 
 Entry& Ledger::AddEntry(Node& node, Group& group) {
   Session& session = *group.session;
-  Entry& entry = *(node.entries[&group] = std::make_unique<Entry>());
-  entry.node = &node;
-  entry.group = &group;
-  entry.queued = node.used;
-  entry.place = session.queue.insert(session.queue.end(), &entry);
-  group.entries.insert(&entry);
+  // All that can fail comes first, so that a failure leaves no half-made entry.
+  auto made = std::make_unique<Entry>();
+  Entry& entry = *made;
+  std::list<Entry*> place = {&entry};
+  node.entries.reserve(node.entries.size() + 1);
+  group.entries.reserve(group.entries.size() + 1);
   if (++node.entries_by_session[&session] == 1) session.bytes += node.bytes;
+  entry = {&node, &group, {}, place.begin(), node.used};
+  session.queue.splice(session.queue.end(), place);
+  node.entries.emplace(&group, std::move(made));
+  group.entries.insert(&entry);
   session.bytes += kEntryBytes;
   bytes_.sessions += kEntryBytes;
   ++entries_;
@@ -304,11 +312,15 @@ void Ledger::RemoveEntry(Entry& entry, Cause cause, Sweep& sweep) {
   session.queue.erase(entry.place);
   group.entries.erase(&entry);
   node.entries.erase(&group);
-  if (group.entries.empty()) {
-    bytes_.sessions -= BytesOf(group);
-    session.groups.erase(session.groups.find(group.name));
-    UpdateIdleness(session);
-  }
+  EraseIfEmpty(group);
+}
+
+void Ledger::EraseIfEmpty(Group& group) {
+  if (!group.entries.empty()) return;
+  Session& session = *group.session;
+  bytes_.sessions -= BytesOf(group);
+  session.groups.erase(session.groups.find(group.name));
+  UpdateIdleness(session);
 }
 
 void Ledger::RemoveSlot(Slot& slot) {

@@ -133,6 +133,7 @@ class Ledger {
   void DropEntry(Entry& entry, Cause cause, Sweep& sweep);
   void RemoveEntry(Entry& entry, Cause cause, Sweep& sweep);
   void RemoveSlot(Slot& slot);
+  void EraseIfEmpty(Group& group);
   // For a node that the policy no longer has.
   void RemoveNode(Node& node, Cause cause, Sweep& sweep);
 

@@ -94,8 +94,8 @@ class Policy {
   static void Prepend(Item& item, int list, Queue& queue);
 
   void Use(Item& item);
-  // Returns whether that shadow hit.
-  bool Play(Item& item, int shadow);
+  // Returns whether the shadow at `index` hit.
+  bool Play(Item& item, int index);
   bool Deserves(const Item& item, const Shadow& shadow) const;
   bool Overfull(const Queue& guarded, double share, const Item* extra) const;
   void Expel(Item& item, int shadow);

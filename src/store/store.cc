@@ -109,11 +109,8 @@ absl::StatusOr<Resolved> Store::FindOrMake(FrontTable& table,
   while (enabled_) {
     const auto [node, added] = map_->FindOrAdd(request.key, request.kind);
     if (added) return Lead(node, true, table, request, make, bind);
-    if (node->state == State::kMaking) {
-      const absl::StatusOr<bool> waited = Await(*node, request.scope.thread);
-      if (!waited.ok()) return waited.status();
-      if (!*waited) break;
-    }
+    if (node->state == State::kMaking && !Await(*node, request.scope.thread))
+      break;
     if (!node->failure.ok()) return node->failure;
     // Cleared or evicted meanwhile.
     if (node->state == State::kGone) continue;
@@ -154,19 +151,13 @@ void Store::EraseIf(absl::FunctionRef<bool(const Node&)> select) {
   ReturnMemory(When::kWorthIt);
 }
 
-absl::StatusOr<bool> Store::Await(const Node& node, uint64_t thread) {
+bool Store::Await(const Node& node, uint64_t thread) {
   std::unique_lock lock(mutex_);
-  bool making_another = false;
-  for (const Flight* flight : flights_) {
-    if (flight->scope.thread != thread) continue;
-    if (flight->node->key.view() == node.key.view()) {
-      return absl::FailedPreconditionError(
-          "its factory asked the cache for its own key");
-    }
-    making_another = true;
-  }
   // Two factories could each be waiting for the other's key.
-  if (making_another) return false;
+  if (std::ranges::any_of(flights_, [&](const Flight* flight) {
+        return flight->scope.thread == thread;
+      }))
+    return false;
   landed_.wait(lock, [&] { return node.state != State::kMaking; });
   return true;
 }
@@ -189,6 +180,13 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
     lock.unlock();
     landed_.notify_all();
   };
+  for (const Flight* outer : flights_) {
+    if (outer->scope.thread == request.scope.thread &&
+        outer->node->key.view() == request.key) {
+      return absl::FailedPreconditionError(
+          "its factory asked the cache for its own key");
+    }
+  }
   flights_.push_back(&flight);
   lock.unlock();
 

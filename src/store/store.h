@@ -119,7 +119,7 @@ class Store {
                                 FrontTable& table, const Request& request,
                                 Make make, Bind bind);
   // Sleeps until `node` is made. False if that could deadlock.
-  absl::StatusOr<bool> Await(const Node& node, uint64_t thread);
+  bool Await(const Node& node, uint64_t thread);
   // Needs the mutex.
   Resolved Publish(std::shared_ptr<Slot> slot, bool cacheable,
                    FrontTable& table, const Scope& scope, Sweep& sweep);

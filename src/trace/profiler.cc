@@ -91,6 +91,7 @@ absl::StatusOr<Trace> Profiler::Stop() {
   state_->collector->Close(*recording);
   state_->collector.reset();
   state_->children->Stop(*recording);
+  const trace::Unobserved in_destructors;
   state_->children.reset();
   return Trace(std::move(recording));
 }

@@ -77,7 +77,8 @@ TEST(ProblemList, HasBenchdnnsDefaults) {
   EXPECT_EQ(ops[1].Find(Arg::kDst)->dims, (Dims{5, 2, 5}));
   EXPECT_EQ(ops[2].Find(Arg::kDst)->dims, (Dims{2, 4, 4, 4, 4}));
   const std::vector<Signature> products = Problems(
-      context, folder.Write("list", "12x4x8:1x8x2_n\"a:b\"\n3x4:4x5\n"),
+      context,
+      folder.Write("list", "# old line ends\r12x4x8:1x8x2_n\"a:b\"\r3x4:4x5\r"),
       OpKind::kMatmul, 7);
   EXPECT_EQ(products[0].Find(Arg::kDst)->dims, (Dims{7, 4, 2}));
   EXPECT_EQ(products[1].Find(Arg::kDst)->dims, (Dims{3, 5}));

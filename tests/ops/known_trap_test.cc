@@ -8,8 +8,8 @@
 namespace primcache::test {
 namespace {
 
-// Each of these gives a wrong result, and no error, when handed to oneDNN 3.13
-// as it is.
+// Each of these gives a wrong result and no error, or crashes, when handed to
+// oneDNN 3.13 as it is.
 
 Sample& Laid(Sampler& random, const Shape& shape, const Layout& layout) {
   return random.Plain(random.Values(shape), DataType::kF32, layout);
@@ -69,6 +69,52 @@ TEST(KnownTrap, AnInnerProductWhoseTensorsFlattenDifferently) {
   Sample& dst = random.Plain({2, 16});
   ASSERT_OK(InnerProduct(context, src, weights, dst));
   EXPECT_TRUE(dst.Matches(reference::InnerProduct(src.Read(), weights.Read())));
+}
+
+TEST(KnownTrap, ANormalizationIntoAnotherLayout) {
+  Context context;
+  Sampler random(0);
+  Sample& src = random.Plain({3, 22});
+  Sample& dst = Laid(random, {3, 22}, Layout::Strided({25, 1}));
+  ASSERT_OK(LayerNormalization(context, src, dst));
+  EXPECT_TRUE(dst.Matches(reference::Normalize(
+      src.Read(), [](const Index& i) { return Index{i[0]}; }, 1e-5)));
+}
+
+TEST(KnownTrap, ResamplingToOnePixel) {
+  Context context;
+  Sampler random(0);
+  Sample& src = random.Plain({2, 2, 1});
+  Sample& dst = random.Plain({2, 2, 1});
+  ASSERT_OK(Resampling(context, Algorithm::kInterpolate, src, dst));
+  EXPECT_TRUE(dst.Matches(src.Read()));
+}
+
+TEST(KnownTrap, ADeconvolutionWithAGapBetweenImages) {
+  Context context;
+  Sampler random(0);
+  Sample& src = Laid(random, {2, 8, 10}, Layout::Strided({81, 10, 1}));
+  Sample& weights = random.Plain({16, 1, 2});
+  Sample& dst = random.Plain({2, 16, 20});
+  ASSERT_OK(
+      Deconvolution(context, src, weights, dst, {.strides = {2}, .groups = 8}));
+  EXPECT_TRUE(dst.Matches(reference::Deconvolution(src.Read(), weights.Read(),
+                                                   {{2}, {1}, {0}, {0}}, 8)));
+}
+
+TEST(KnownTrap, ARecurrentOpIntoAPermutedDst) {
+  Context context;
+  Sampler random(0);
+  Sample& src = random.Plain({1, 1, 17});
+  Sample& weights = random.Plain({2, 1, 17, 3, 17});
+  Sample& dst = Laid(random, {1, 1, 17}, Layout::Tag("acb"));
+  ASSERT_OK(Rnn(context, Algorithm::kGru, src, weights, weights, dst));
+  reference::Recurrent net;
+  net.cell = Algorithm::kGru;
+  net.weights = net.state_weights = weights.Read();
+  net.bias = Array({2, 1, 3, 17});
+  net.state = Array({2, 1, 1, 17});
+  EXPECT_TRUE(dst.Matches(net.Run(src.Read())));
 }
 
 TEST(Staging, UsualLayoutsAreNotCopied) {

@@ -93,7 +93,7 @@ TEST(Int8Matmul, AgreesWithPlainLoops) {
     TryInt8(
         random, {mkn[0], mkn[1]}, {mkn[1], mkn[2]}, 1, true,
         [&](Sample& src, const ConstTensor& weights, Sample& dst,
-            auto... options) {
+            const auto&... options) {
           return Matmul(context, src, weights, dst, {options...});
         },
         reference::Matmul);
@@ -106,7 +106,7 @@ TEST(Int8InnerProduct, AgreesWithPlainLoops) {
     TryInt8(
         random, {mkn[0], mkn[1]}, {mkn[2], mkn[1]}, 0, false,
         [&](Sample& src, const ConstTensor& weights, Sample& dst,
-            auto... options) {
+            const auto&... options) {
           return InnerProduct(context, src, weights, dst, {options...});
         },
         reference::InnerProduct);

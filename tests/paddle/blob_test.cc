@@ -158,6 +158,16 @@ TEST(Blobs, StayAliveForTheirHolder) {
   EXPECT_TRUE(watch.expired());
 }
 
+TEST(Blobs, StoringWhatWasFetchedPinsNothing) {
+  Context context;
+  const OneDNNContext dev_ctx(context);
+  dev_ctx.SetBlob("name", std::make_shared<int>(7));
+  for (int i = 0; i < 100; ++i)
+    dev_ctx.SetBlob("name", dev_ctx.GetBlob<int>("name"));
+  EXPECT_EQ(*dev_ctx.GetBlob<int>("name"), 7);
+  EXPECT_EQ(context.GetStats().bytes.pinned, 0);
+}
+
 TEST(Blobs, AskingForTheWrongTypeIsAnError) {
   Context context;
   const OneDNNContext dev_ctx(context);

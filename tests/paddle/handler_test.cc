@@ -191,6 +191,22 @@ TEST(Handler, RunsABackwardPassForWeights) {
   EXPECT_EQ(context.GetStats().total.compiles, 3);
 }
 
+TEST(Handler, LeavesTheCallersAttributesAlone) {
+  struct Fused : paddle::OneDNNHandlerT<float, dnnl::matmul> {
+    Fused(const OneDNNContext& dev_ctx, const dnnl::primitive_attr& attributes)
+        : OneDNNHandlerT(dev_ctx, "key") {
+      const dnnl::memory::desc one({1, 1}, dnnl::memory::data_type::f32,
+                                   dnnl::memory::format_tag::ab);
+      AcquireForwardPrimitiveDescriptor(attributes, one, one, one);
+    }
+  };
+  Context context;
+  const OneDNNContext dev_ctx(context);
+  const dnnl::primitive_attr attributes;
+  const Fused handler(dev_ctx, attributes);
+  EXPECT_EQ(attributes.get_scratchpad_mode(), dnnl::scratchpad_mode::library);
+}
+
 TEST(Handler, MisuseThrows) {
   Context context;
   const OneDNNContext dev_ctx(context);

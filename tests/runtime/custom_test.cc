@@ -104,15 +104,34 @@ TEST(CallerMade, ArgumentsAreChecked) {
                "another type, shape or layout");
 }
 
-TEST(CallerMade, AFactoryMayUseTheCacheButNotItsOwnKey) {
+TEST(CallerMade, ALentMemoryObjectIsTheCallersToPoint) {
   Context context;
-  const auto nested = [&](const dnnl::engine& engine,
-                          dnnl::primitive_attr& attributes) {
-    EXPECT_TRUE(RunMatmul(context));
-    EXPECT_FAILS(GetPrimitive(context, "a", Scaling(3)), "its own key");
-    return Scaling(2)(engine, attributes);
+  const Primitive primitive = *GetPrimitive(context, "a", Scaling(2));
+  const dnnl::memory src = primitive.ArgumentMemory(DNNL_ARG_SRC);
+  float values[4] = {5, 5, 5, 5};
+  float dst[4] = {};
+  const auto run = [&] {
+    return primitive.Execute(
+        context, {{DNNL_ARG_SRC, src}, {DNNL_ARG_DST, dst, sizeof(dst)}});
   };
-  EXPECT_EQ(Apply(context, GetPrimitive(context, "a", nested)), 2);
+  EXPECT_FAILS(run(), "is null");
+  src.set_data_handle(values);
+  EXPECT_EQ(Apply(context, primitive), 2);
+  ASSERT_OK(run());
+  EXPECT_EQ(dst[0], 10);
+}
+
+TEST(CallerMade, AFactoryMayUseTheCacheButNotItsOwnKey) {
+  for (size_t capacity : {0, 8}) {
+    Context context({.capacity = capacity});
+    const auto nested = [&](const dnnl::engine& engine,
+                            dnnl::primitive_attr& attributes) {
+      EXPECT_TRUE(RunMatmul(context));
+      EXPECT_FAILS(GetPrimitive(context, "a", Scaling(3)), "its own key");
+      return Scaling(2)(engine, attributes);
+    };
+    EXPECT_EQ(Apply(context, GetPrimitive(context, "a", nested)), 2);
+  }
 }
 
 TEST(CallerMade, FactoriesThatNeedEachOtherDoNotDeadlock) {

@@ -21,6 +21,7 @@ constexpr size_t kLeastOps = 8;
 constexpr size_t kMostOps = 200;
 
 // $0 is a size that varies.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 constexpr std::string_view kOps[] = {
     "matmul src=f32:$0x384 weights=f32:384x384 dst=f32:$0x384",
     "matmul src=f32:$0x384 weights=f32:384x384 bias=f32:384 dst=f32:$0x384 "
@@ -55,6 +56,7 @@ constexpr std::string_view kOps[] = {
     "weights_state=f32:1x1x64x4x64:any bias=f32:1x1x4x64 dst=f32:$0x2x64 "
     "algorithm=vanilla_lstm",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 Workload BuiltInOps(Context& context) {
   WorkloadBuilder builder(context);

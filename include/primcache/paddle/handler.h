@@ -76,6 +76,8 @@ class HandlerBase {
   void AcquireReorder(const MemoryPointer& from, const MemoryPointer& to) const;
 
   // What follows serves OneDNNHandlerT.
+  static dnnl::primitive_attr WithUserScratchpad(
+      const dnnl::primitive_attr& attributes);
   bool Find(Pass pass);
   void Make(Pass pass, PrimitiveFactory factory);
   // The pass's primitive_desc, as this thread keeps it. Null at first.
@@ -197,8 +199,7 @@ class OneDNNHandlerT : public HandlerBase {
     Make(pass,
          [&](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
            if constexpr (std::is_same_v<First, dnnl::primitive_attr>) {
-             attributes = first;
-             attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+             attributes = WithUserScratchpad(first);
              return Descriptor(engine, rest..., attributes);
            } else {
              return Descriptor(engine, first, rest..., attributes);

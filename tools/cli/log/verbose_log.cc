@@ -91,7 +91,7 @@ absl::StatusOr<LogDamage> ReadVerboseLogs(std::span<const std::string> paths,
                                           VerboseScanner::Visitor visit) {
   VerboseScanner scanner(std::move(visit));
   for (const std::string& path : paths) {
-    const absl::Status status = scanner.EndFile(
+    absl::Status status = scanner.EndFile(
         path, ForEachLine(path, [&](std::string_view text, size_t number) {
           scanner.Scan(text, path, number);
         }));

@@ -111,10 +111,13 @@ absl::StatusOr<RebuiltOp> ReadProblem(std::string_view text, OpKind kind,
 std::vector<std::string> Problems(std::string_view line) {
   std::vector<std::string> problems(1);
   bool quoted = false;
+  bool comment = false;
   for (char c : line) {
+    // Some files end their lines with a carriage return alone.
+    if (c == '\r') quoted = comment = false;
     quoted ^= c == '"';
-    if (quoted || c == '"') continue;
-    if (c == '#') break;
+    comment |= c == '#' && !quoted;
+    if (quoted || comment || c == '"') continue;
     absl::ascii_isspace(c) ? problems.push_back("")
                            : problems.back().push_back(c);
   }
@@ -133,10 +136,10 @@ absl::StatusOr<Workload> LoadProblemLists(Context& context,
   for (const std::string& path : paths) {
     size_t readable = 0;
     std::string first_failure;
-    const absl::Status status =
+    absl::Status status =
         ForEachLine(path, [&](std::string_view line, size_t number) {
           for (const std::string& text : Problems(line)) {
-            const absl::StatusOr<RebuiltOp> op =
+            absl::StatusOr<RebuiltOp> op =
                 text.starts_with("--")
                     ? absl::UnimplementedError(
                           "a benchdnn option, which is not applied")
