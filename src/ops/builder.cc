@@ -16,8 +16,10 @@ dnnl::primitive_attr BaseAttributes(MathMode math) {
 dnnl::memory::desc Builder::Bind(Arg arg, int argument_id, int nth) {
   for (int i = 0; i < std::ssize(signature_.operands); ++i) {
     if (signature_.operands[i].arg != arg || nth-- > 0) continue;
-    bound_.push_back({argument_id, i});
-    return Native(signature_.operands[i].desc);
+    return *bound_
+                .emplace_back(
+                    Bound{argument_id, i, Native(signature_.operands[i].desc)})
+                .desc;
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #define PRIMCACHE_OPS_BUILDER_H_
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "oneapi/dnnl/dnnl.hpp"
@@ -20,11 +21,15 @@ class Builder {
   struct Bound {
     int argument_id = 0;
     int operand = kZeros;  // An index into the signature's operands.
+    // Set by Bind(), so that compiling need not build it again.
+    std::optional<dnnl::memory::desc> desc = {};
   };
 
   // `math` stands in for MathMode::kDefault.
   Builder(const Signature& signature, const dnnl::engine& engine, MathMode math)
-      : signature_(signature), engine_(engine), math_(math) {}
+      : signature_(signature), engine_(engine), math_(math) {
+    bound_.reserve(signature.operands.size());
+  }
 
   const dnnl::engine& engine() const { return engine_; }
 
@@ -48,7 +53,7 @@ class Builder {
   // take every kind of post-op.
   dnnl::primitive_desc_base Chain(std::vector<PostOpDesc> functions);
 
-  const std::vector<Bound>& bound() const { return bound_; }
+  std::vector<Bound> TakeBound() { return std::move(bound_); }
 
  private:
   void AddQuantization(dnnl::primitive_attr& attributes);

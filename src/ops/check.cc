@@ -1,6 +1,7 @@
 #include "ops/check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -16,19 +17,21 @@ constexpr size_t kMaxPostOps = 32;
 constexpr int kMaxSources = 1024;
 
 absl::Status CheckOperands(Signature& signature, const Family& family) {
-  for (int index = 0; Name(static_cast<Arg>(index)) != "invalid"; ++index) {
-    const auto arg = static_cast<Arg>(index);
-    const auto count =
-        std::ranges::count(signature.operands, arg, &Operand::arg);
-    if (count == 0 && family.required.contains(arg)) {
-      return Invalid(Name(arg), " is missing");
-    }
+  std::array<int, 256> counts = {};
+  for (const Operand& operand : signature.operands) {
     const int most =
-        arg == Arg::kPostOp || family.repeated.contains(arg) ? kMaxSources : 1;
-    if (count > most) {
-      return Invalid(Name(arg), " is given ", count, " times, but at most ",
-                     most, " can be taken");
+        operand.arg == Arg::kPostOp || family.repeated.contains(operand.arg)
+            ? kMaxSources
+            : 1;
+    if (++counts[static_cast<size_t>(operand.arg)] > most) {
+      return Invalid(Name(operand.arg), " is given more than ", most,
+                     most == 1 ? " time" : " times");
     }
+  }
+  for (int index = 0; index < 64; ++index) {
+    const auto arg = static_cast<Arg>(index);
+    if (counts[index] == 0 && family.required.contains(arg))
+      return Invalid(Name(arg), " is missing");
   }
   for (Operand& operand : signature.operands) {
     if (!family.required.contains(operand.arg) &&

@@ -18,6 +18,7 @@ absl::StatusOr<Choice> Try(const Signature& signature,
                            const dnnl::engine& engine, MathMode math,
                            Staging staging) {
   Choice choice;
+  choice.staged.reserve(signature.operands.size());
   Signature staged = signature;
   for (size_t i = 0; i < staged.operands.size(); ++i) {
     Operand& operand = staged.operands[i];
@@ -28,7 +29,7 @@ absl::StatusOr<Choice> Try(const Signature& signature,
   return device::Guard([&]() -> absl::StatusOr<Choice> {
     Builder builder(staged, engine, math);
     choice.descriptor = FamilyOf(staged.kind)->describe(staged, builder);
-    choice.bound = builder.bound();
+    choice.bound = builder.TakeBound();
     while (NeedsReferenceKernel(staged) &&
            !IsReference(choice.implementation())) {
       dnnl::error::wrap_c_api(
@@ -36,7 +37,7 @@ absl::StatusOr<Choice> Try(const Signature& signature,
           "it has no reference kernel");
     }
     // oneDNN cannot copy 4-bit values to every layout that it asks for.
-    for (const auto [id, index] : choice.bound) {
+    for (const auto& [id, index, built] : choice.bound) {
       if (index == Builder::kZeros || !choice.staged[index]) continue;
       const TensorDesc& given = signature.operands[index].desc;
       if (BitWidth(given.type) >= 8 || Native(given) == choice.DescOf(id) ||

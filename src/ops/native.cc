@@ -200,6 +200,8 @@ dnnl::memory::desc Native(const TensorDesc& desc) {
   const dnnl::memory::dims dims = Native(desc.dims);
   const NativeType type = Native(desc.type);
   if (desc.layout.kind() == Layout::Kind::kAny) return {dims, type, Tag::any};
+  if (desc.layout.kind() == Layout::Kind::kPlain)
+    return {dims, type, dnnl::memory::dims{}};
   if (IsBlocked(desc)) return NativeBlocked(desc);
   return {dims, type, Native(SafeStrides(desc))};
 }

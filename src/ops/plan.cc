@@ -21,7 +21,9 @@ constexpr size_t kOperandBytes = 1024;
 // doubles its memory.
 Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
   return {.primitive = dnnl::primitive(descriptor.get()),
-          .scratchpad_bytes = descriptor.scratchpad_desc().get_size(),
+          .scratchpad_bytes =
+              dnnl_memory_desc_get_size(dnnl_primitive_desc_query_md(
+                  descriptor.get(), dnnl_query_scratchpad_md, 0)),
           .footprint = EstimateFootprint(descriptor)};
 }
 
@@ -42,8 +44,10 @@ Plan::Step MakeCopy(const Plan& plan, int from, int to) {
 
 void AddSteps(const Choice& choice, Plan& plan) {
   Plan::Step main = MakeStep(choice.descriptor);
+  main.arguments.reserve(choice.bound.size());
+  plan.memories.reserve(choice.bound.size());
   std::vector<Plan::Step> after;
-  for (const auto [id, index] : choice.bound) {
+  for (const auto& [id, index, built] : choice.bound) {
     if (index == Builder::kZeros) {
       const dnnl::memory::desc desc = choice.DescOf(id);
       main.arguments.emplace_back(
@@ -54,10 +58,10 @@ void AddSteps(const Choice& choice, Plan& plan) {
     }
     const Operand& operand = plan.signature.operands[index];
     const std::optional<TensorDesc>& copy = choice.staged[index];
-    const dnnl::memory::desc desc = !copy ? Native(operand.desc)
-                                    : copy->layout == Layout::Any()
-                                        ? choice.DescOf(id)
-                                        : Native(*copy);
+    const dnnl::memory::desc desc =
+        copy && copy->layout == Layout::Any() ? choice.DescOf(id)
+        : built                               ? *built
+                : Native(copy.value_or(operand.desc));
     if (operand.registered) {
       main.arguments.emplace_back(
           id,
@@ -71,7 +75,8 @@ void AddSteps(const Choice& choice, Plan& plan) {
     const TensorDesc view = copy && copy->dims != operand.desc.dims
                                 ? RepeatedRows(operand.desc, copy->dims[0])
                                 : operand.desc;
-    const int given = AddMemory(plan, {.desc = Native(view), .operand = index});
+    const int given =
+        AddMemory(plan, {.desc = copy ? Native(view) : desc, .operand = index});
     if (!copy) {
       main.arguments.emplace_back(id, given);
       continue;

@@ -71,14 +71,19 @@ absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
   const Site site(runtime);
   site.AddTarget(key);
   Site::AddSession(key);
-  const store::KeyView front_key = View(key);
 
   Worker& worker = site.worker();
-  const auto* slot = worker.table().Find(front_key);
-  if (slot == nullptr) [[unlikely]] {
-    return RunNew(site, front_key, buffers);
+  store::Slot* slot = worker.table().Predict(key.words());
+  if (slot == nullptr) {
+    const store::KeyView front_key = View(key);
+    const auto* found = worker.table().Find(front_key);
+    if (found == nullptr) [[unlikely]] {
+      return RunNew(site, front_key, buffers);
+    }
+    slot = found->get();
+    worker.table().Follow(*slot);
   }
-  auto& binding = static_cast<Binding&>(**slot);
+  auto& binding = static_cast<Binding&>(*slot);
   if (!binding.rules().Accept(buffers)) [[unlikely]] {
     return binding.rules().Explain(buffers);
   }

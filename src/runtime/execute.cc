@@ -49,7 +49,7 @@ absl::StatusOr<Description> Describe(Context& context,
                     runtime::Runtime::Of(context).engine()->native(),
                     ops::DefaultMathMode()));
     std::vector<int> ids(op.positions.size());
-    for (const auto [id, index] : choice.bound) {
+    for (const auto& [id, index, built] : choice.bound) {
       if (index != ops::Builder::kZeros) ids[index] = id;
     }
     Description description = {
@@ -77,7 +77,7 @@ absl::StatusOr<NativeOp> ToNative(const Signature& signature,
     NativeOp native = {choice.descriptor, {}};
     native.arguments.resize(op.positions.size());
     bool direct = !choice.copies && choice.bound.size() == op.positions.size();
-    for (const auto [id, index] : choice.bound) {
+    for (const auto& [id, index, built] : choice.bound) {
       direct = direct && index != ops::Builder::kZeros && !choice.staged[index];
       if (!direct) break;
       const TensorDesc& desc = op.signature.operands[index].desc;

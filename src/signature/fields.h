@@ -55,7 +55,8 @@ bool IsDefault(const Signature& signature, T Signature::* member) {
   if constexpr (std::is_same_v<T, float>) {
     return std::bit_cast<uint32_t>(signature.*member) == 0;
   } else {
-    return signature.*member == Signature{}.*member;
+    static const auto* const defaults = new Signature();
+    return signature.*member == defaults->*member;
   }
 }
 

@@ -85,6 +85,7 @@ void Key::Grow(size_t count) {
 Signature Key::Decode(Words words) {
   Signature signature;
   signature.kind = static_cast<OpKind>(Take(words, 1)[0]);
+  signature.operands.reserve(4);
   while (!words.empty() && ByteAt(words[0], 0) != kEnd) {
     const uint64_t header = Take(words, 1)[0];
     if (ByteAt(header, 0) == kOperand) {

@@ -9,12 +9,13 @@ namespace primcache::store {
 
 void FrontTable::Install(std::shared_ptr<Slot> slot) {
   // Any slot under this key is a revoked one whose mail has yet to be read.
-  slots_.erase(slot->key.view());
+  if (slots_.erase(slot->key.view()) > 0) ForgetOrder();
   slots_.insert(std::move(slot));
 }
 
 std::vector<std::shared_ptr<Slot>> FrontTable::Close() {
   on_trim_ = nullptr;
+  ForgetOrder();
   std::vector<std::shared_ptr<Slot>> all(slots_.begin(), slots_.end());
   slots_.clear();
   return all;
@@ -66,6 +67,7 @@ void FrontTable::ReadMailAndLetGo() {
       trim = std::exchange(trim_, false);
     }
     while (std::shared_ptr<Slot> slot = revoked.Pop()) {
+      ForgetOrder();
       const auto found = slots_.find(slot);
       if (found != slots_.end() && *found == slot) slots_.erase(found);
       removed.Push(std::move(slot));

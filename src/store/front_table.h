@@ -15,6 +15,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -55,6 +56,24 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
                ? nullptr
                : &*found;
   }
+  // A model runs its ops in the same order every time, so most look-ups can
+  // skip the hash. This gives the slot that followed the last one before, if it
+  // has this key. Tell Follow() of one that had to be found.
+  Slot* Predict(std::span<const uint64_t> words) {
+    if (last_ == nullptr || last_->successor_epoch != epoch_) return nullptr;
+    Slot* const slot = last_->successor;
+    if (slot->key.view() != KeyView{words} ||
+        slot->revoked.load(std::memory_order_relaxed))
+      return nullptr;
+    return last_ = slot;
+  }
+  void Follow(Slot& slot) {
+    if (last_ != nullptr) {
+      last_->successor = &slot;
+      last_->successor_epoch = epoch_;
+    }
+    last_ = &slot;
+  }
   void Install(std::shared_ptr<Slot> slot);
   // Returns every slot. `on_trim` is not called again.
   std::vector<std::shared_ptr<Slot>> Close();
@@ -88,11 +107,18 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
     return state_.compare_exchange_strong(
         expected, 0, std::memory_order_release, std::memory_order_relaxed);
   }
+  // Before any slot leaves the table.
+  void ForgetOrder() {
+    last_ = nullptr;
+    ++epoch_;
+  }
   void WaitForPoster();
   void Ring();
   void ReadMailAndLetGo();
 
   std::atomic<uint32_t> state_{0};
+  Slot* last_ = nullptr;
+  uint64_t epoch_ = 1;
   absl::flat_hash_set<std::shared_ptr<Slot>, ByKey, ByKey> slots_;
   HitLog log_;
   std::array<Tally, kMaxOpKinds> hits_;

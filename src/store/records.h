@@ -124,6 +124,10 @@ struct Slot {
   std::atomic<bool> revoked{false};
   OpKind kind = OpKind::kCustom;
   HitLog::Mark mark;
+  // The slot that was hit after this one last time, if the table is still in
+  // that epoch.
+  Slot* successor = nullptr;
+  uint64_t successor_epoch = 0;
   std::shared_ptr<Node> node;
   std::shared_ptr<LoneTally> session_hits;
   // In the clearing session only.

@@ -42,6 +42,16 @@ TEST(Capacity, EvictionSeesHitsInFrontTables) {
   EXPECT_EQ(context.GetStats().by_kind.at(OpKind::kEltwise).misses, 98);
 }
 
+TEST(FrontTable, AChangeInTheOrderOfOpsOrAnEvictionIsNeverMispredicted) {
+  Context context({.capacity = 4});
+  Sampler random(0);
+  for (int i = 0; i < 400; ++i)
+    EXPECT_TRUE(RunRelu(context,
+                        random.Chance(0.9) ? 1 + i % 3 : random.Between(1, 6)));
+  EXPECT_GT(context.GetStats().total.hits, 300);
+  EXPECT_GT(context.GetStats().total.evictions, 0);
+}
+
 TEST(Clear, ReachesIdleThreadsAndKeepsCounters) {
   Context context;
   Colleague idle;

@@ -13,6 +13,10 @@ Figures MeasureMiss() {
   constexpr int kMisses = 8;
   constexpr SessionId kSession = 7;
   Context context({.take_over_onednn_cache = true});
+  // Until glibc has seen a large block freed, it gives a primitive's pages back
+  // each time. Faulting them in again nearly doubles both sides' time, by an
+  // amount that depends on what happens to lie at the top of the heap.
+  benchmark::DoNotOptimize(std::vector<char>(size_t{16} << 20).data());
   AddOtherEntries(context, 256);
   TinyBuffers& b = TinyBuffers::OfThisThread();
   // Each side frees its last primitive with the clock stopped.
