@@ -141,6 +141,16 @@ std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
 }
 
 bool NeedsReferenceKernel(const Signature& op) {
+  // A binary kernel steps through dst to suit its second source, and then loses
+  // its place in a post-op's operand that is broadcast another way.
+  const auto partly_broadcast = [&](const Operand& operand) {
+    return IsBroadcast(op, operand) && ElementCount(operand.desc.dims) > 1 &&
+           operand.desc.dims != op.Find(Arg::kDst)->dims;
+  };
+  if (op.kind == OpKind::kBinary && partly_broadcast(op.operands[1])) {
+    return std::ranges::count_if(op.operands, partly_broadcast) > 1;
+  }
+
   // One pixel is as much channels-first as channels-last, and these kernels
   // take it for the one in some steps and for the other in the rest.
   const auto one_pixel = [&](Arg arg) {

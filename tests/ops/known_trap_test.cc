@@ -81,6 +81,21 @@ TEST(KnownTrap, ANormalizationIntoAnotherLayout) {
       src.Read(), [](const Index& i) { return Index{i[0]}; }, 1e-5)));
 }
 
+TEST(KnownTrap, ABinaryOpAndItsPostOpBroadcastDifferently) {
+  Context context;
+  Sampler random(0);
+  Sample& first = random.Plain({5, 4, 4});
+  Sample& second = random.Plain({5, 4, 1});
+  Sample& factor = random.Plain({1, 1, 4});
+  Sample& dst = random.Plain({5, 4, 4});
+  ASSERT_OK(Binary(context, Algorithm::kAdd, first, second, dst,
+                   {.post_ops = {{Algorithm::kMul, factor.tensor()}}}));
+  EXPECT_TRUE(dst.Matches(reference::Binary(
+      Algorithm::kMul,
+      reference::Binary(Algorithm::kAdd, first.Read(), second.Read()),
+      factor.Read())));
+}
+
 TEST(KnownTrap, ResamplingToOnePixel) {
   Context context;
   Sampler random(0);
