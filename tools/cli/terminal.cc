@@ -51,10 +51,6 @@ std::string FormatSeconds(double seconds) {
   return absl::StrFormat("%.1f us", seconds * 1e6);
 }
 
-std::string FormatPercent(double fraction) {
-  return absl::StrFormat("%.1f%%", 100 * fraction);
-}
-
 void Table::Add(std::vector<std::string> cells) {
   cells.resize(alignment_.size());
   for (std::string& cell : cells) cell = Printable(cell);

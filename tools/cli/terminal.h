@@ -18,10 +18,9 @@ std::string Printable(std::string_view text);
 // Writes "primcache: message" to standard error.
 void Say(std::string_view message);
 
-std::string FormatCount(uint64_t count);     // 19,906
-std::string FormatBytes(double bytes);       // 1.5 MiB
-std::string FormatSeconds(double seconds);   // 12.3 ms
-std::string FormatPercent(double fraction);  // 93.2%
+std::string FormatCount(uint64_t count);    // 19,906
+std::string FormatBytes(double bytes);      // 1.5 MiB
+std::string FormatSeconds(double seconds);  // 12.3 ms
 
 class Table {
  public:
