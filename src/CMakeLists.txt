@@ -7,18 +7,23 @@ set(public_packages absl::status absl::statusor absl::inlined_vector
   absl::function_ref absl::span)
 target_link_libraries(primcache PUBLIC ${public_packages} DNNL::dnnl)
 
+primcache_layer(process
+  LINKS ${public_packages} absl::cleanup absl::strings Threads::Threads)
+
 primcache_layer(signature
   LINKS ${public_packages} absl::strings)
 
 primcache_layer(store
+  USES process
   LINKS ${public_packages} absl::cleanup absl::flat_hash_map absl::flat_hash_set
         TBB::tbb Threads::Threads)
 
 primcache_layer(device
-  USES signature
-  LINKS DNNL::dnnl ${OpenMP_CXX_LIB_NAMES})
+  USES process signature
+  LINKS DNNL::dnnl TBB::tbb ${OpenMP_CXX_LIB_NAMES} ${CMAKE_DL_LIBS})
 
 primcache_layer(trace
+  USES process
   LINKS ${public_packages} absl::cleanup absl::str_format absl::strings)
 if(TARGET ittapi::ittnotify)
   target_link_libraries(primcache_trace PUBLIC ittapi::ittnotify)

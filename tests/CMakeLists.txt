@@ -26,14 +26,27 @@ if(TARGET ittapi::ittnotify)
   add_dependencies(primcache_tests primcache_itt_collector)
 endif()
 
-if(PRIMCACHE_SANITIZER)
-  # These run for minutes inside oneDNN, which no sanitizer sees into.
+# primcache_program(NAME SOURCE) builds a test that needs a process to itself.
+function(primcache_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE primcache Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+if(PRIMCACHE_SANITIZER) # These run for minutes inside oneDNN, which no sanitizer sees into.
   set(filter TEST_FILTER "-Shared*")
 else()
-  add_executable(allocation_test runtime/allocation_main.cc)
-  target_link_libraries(allocation_test PRIVATE primcache)
-  target_compile_options(allocation_test PRIVATE -O0)
-  add_test(NAME Hit.AllocatesNothingOfOurs COMMAND allocation_test)
+  if(NOT PRIMCACHE_ONEDNN_SYCL)
+    primcache_program(allocation_test runtime/allocation_main.cc)
+    add_test(NAME Hit.AllocatesNothingOfOurs COMMAND allocation_test)
+  endif()
+  if(PRIMCACHE_ONEDNN_THREADS STREQUAL "OMP")
+    primcache_program(region_test device/region_main.cc)
+    target_link_libraries(region_test PRIVATE OpenMP::OpenMP_CXX)
+    add_test(NAME Threads.OpsRunInsideTheHostsOpenMpRegion COMMAND region_test)
+  endif()
+  # The sanitizers' own runtimes do not survive a fork among threads.
+  include(process/life.cmake)
   include(docs/examples.cmake)
 endif()
 

@@ -1,27 +1,34 @@
 #!/usr/bin/env bash
 # Sets up, builds what is stale and runs the tests.
 #
-#   tools/test.sh [--asan | --tsan] [CTEST_ARGUMENT...]
+#   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl | --oldest]
+#                 [CTEST_ARGUMENT...]
+#
+# The second group picks another build of oneDNN than the OpenMP one.
 set -euo pipefail
 # shellcheck source=tools/setup/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
+# shellcheck source=tools/setup/onednn.sh
+source "$root/tools/setup/onednn.sh"
 
 set_up
-dir=$root/build
+variant=
 settings=()
-case ${1:-} in
-  --asan)
-    dir+=/asan
-    settings=(-DPRIMCACHE_SANITIZER=address -DCMAKE_BUILD_TYPE=None)
-    shift
-    ;;
-  --tsan)
-    dir+=/tsan
-    settings=(-DPRIMCACHE_SANITIZER=thread -DCMAKE_BUILD_TYPE=None)
-    # oneDNN and oneTBB are not instrumented, so their locks are invisible.
-    export TSAN_OPTIONS="ignore_noninstrumented_modules=1 ${TSAN_OPTIONS:-}"
-    shift
-    ;;
-esac
+while (($# > 0)); do
+  case $1 in
+    --asan) settings+=(-DPRIMCACHE_SANITIZER=address) ;;
+    --tsan)
+      settings+=(-DPRIMCACHE_SANITIZER=thread)
+      # oneDNN and oneTBB are not instrumented, so their locks are invisible.
+      export TSAN_OPTIONS="ignore_noninstrumented_modules=1 ${TSAN_OPTIONS:-}"
+      ;;
+    --threadpool | --tbb | --sycl | --oldest) use_onednn "${1#--}" ;;
+    *) break ;;
+  esac
+  variant+=${variant:+-}${1#--}
+  shift
+done
+dir=$root/build${variant:+/$variant}
+[[ -z $variant ]] || settings+=(-DCMAKE_BUILD_TYPE=None)
 build "$dir" all "${settings[@]}"
 ctest --test-dir "$dir" --output-on-failure --no-tests=error --parallel "$jobs" "$@"

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "primcache/device.h"
 #include "primcache/inspect.h"
 #include "primcache/session.h"
 #include "primcache/stats.h"
@@ -48,6 +49,9 @@ struct Options {
   // inspect.h names their variables. Both are off by default.
   std::optional<DumpOptions> dump = {};
   std::optional<CompareOptions> compare = {};
+  // Where ops run outside a StreamScope.
+  // PRIMCACHE_DEVICE, with a name for Device::Select(); the CPU.
+  std::optional<Device> device = {};
 };
 
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -68,6 +72,8 @@ class Context {
 
   // Not OK if a setting is malformed. Every op then returns this status.
   absl::Status status() const;
+  // Options::device, as it was resolved. Needs status() to be OK.
+  const Device& device() const;
 
   // Frees the session's entries, and each primitive that only it used. The ID
   // may be used again.

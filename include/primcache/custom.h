@@ -88,6 +88,14 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
 // The engine of the calling thread's ops. Needs `context.status()` to be OK.
 const dnnl::engine& EngineOf(const Context& context);
 
+// The embedder's own engine, for Options::device. Each engine object has its
+// own entries.
+absl::StatusOr<Device> AdoptEngine(const dnnl::engine& engine);
+// The embedder's own in-order stream, for a StreamScope. Adopt it once, not for
+// each op.
+absl::StatusOr<DeviceStream> AdoptStream(const dnnl::stream& stream);
+const dnnl::stream& NativeStream(const DeviceStream& stream);
+
 // The oneDNN descriptor of a typed op, for use without the cache.
 struct NativeOp {
   dnnl::primitive_desc_base descriptor;

@@ -4,6 +4,7 @@
 #define PRIMCACHE_PRIMCACHE_H_
 
 #include "primcache/context.h"
+#include "primcache/device.h"
 #include "primcache/ops.h"
 #include "primcache/session.h"
 #include "primcache/stats.h"

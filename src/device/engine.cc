@@ -2,23 +2,94 @@
 
 #include <atomic>
 #include <cstring>
+#include <map>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "device/team.h"
 
 namespace primcache::device {
 namespace {
 
+constexpr uint32_t kNever = ~uint32_t{0};
+
 std::atomic<uint32_t> last_id{0};
+// The generation in which an asynchronous runtime was first used.
+std::atomic<uint32_t> runtime_generation{kNever};
+
+struct Registry {
+  static Registry& Get() {
+    static auto* const registry = new Registry();
+    return *registry;
+  }
+
+  process::Mutex mutex;
+  std::map<std::pair<DeviceKind, int>, std::shared_ptr<const Engine>> own;
+  std::map<dnnl_engine_t, std::weak_ptr<const Engine>> by_handle;
+};
 
 }  // namespace
 
-const std::shared_ptr<const Engine>& Engine::Cpu() {
-  static const auto* const cpu = new std::shared_ptr<const Engine>(
-      std::make_shared<Engine>(dnnl::engine(dnnl::engine::kind::cpu, 0)));
-  return *cpu;
+std::shared_ptr<const Engine> Engine::Of(DeviceKind kind, int index) {
+  Registry& registry = Registry::Get();
+  const std::lock_guard lock(registry.mutex);
+  std::shared_ptr<const Engine>& engine = registry.own[{kind, index}];
+  if (engine != nullptr) return engine;
+  const bool cpu = kind == DeviceKind::kCpu;
+  engine = std::make_shared<Engine>(
+      dnnl::engine(cpu ? dnnl::engine::kind::cpu : dnnl::engine::kind::gpu,
+                   index),
+      index, cpu ? DefaultThreadPool() : nullptr);
+  registry.by_handle[engine->native().get()] = engine;
+  return engine;
 }
 
-Engine::Engine(dnnl::engine engine)
-    : engine_(std::move(engine)), id_(++last_id) {}
+std::shared_ptr<const Engine> Engine::Adopt(const dnnl::engine& engine) {
+  Registry& registry = Registry::Get();
+  const std::lock_guard lock(registry.mutex);
+  std::erase_if(registry.by_handle,
+                [](const auto& old) { return old.second.expired(); });
+  std::weak_ptr<const Engine>& known = registry.by_handle[engine.get()];
+  if (auto alive = known.lock()) return alive;
+  const bool cpu = engine.get_kind() == dnnl::engine::kind::cpu;
+  auto adopted = std::make_shared<const Engine>(
+      engine, cpu ? 0 : -1, cpu ? DefaultThreadPool() : nullptr);
+  known = adopted;
+  return adopted;
+}
+
+Engine::Engine(dnnl::engine engine, int index, std::shared_ptr<ThreadPool> pool)
+    : engine_(std::move(engine)),
+      id_(++last_id),
+      index_(index),
+      pool_(std::move(pool)) {
+  PrepareThreadsForForks();
+  uint32_t never = kNever;
+  if (asynchronous())
+    runtime_generation.compare_exchange_strong(never, process::Generation());
+}
+
+DeviceKind Engine::kind() const {
+  return engine_.get_kind() == dnnl::engine::kind::cpu ? DeviceKind::kCpu
+                                                       : DeviceKind::kXpu;
+}
+
+std::string Engine::name() const {
+  if (kind() == DeviceKind::kCpu) return "cpu";
+  return index_ < 0 ? "xpu" : absl::StrCat("xpu:", index_);
+}
+
+bool Engine::asynchronous() const {
+  return DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL || kind() == DeviceKind::kXpu;
+}
+
+absl::Status Engine::CheckNotInherited() const {
+  if (runtime_generation == process::Generation() || !asynchronous())
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the SYCL runtime does not survive fork(); fork before the first use of "
+      "the device, or start the child with exec");
+}
 
 dnnl::memory Engine::Wrap(const dnnl::memory::desc& desc,
                           const void* data) const {
@@ -29,18 +100,18 @@ dnnl::memory Engine::Allocate(const dnnl::memory::desc& desc) const {
   return {desc, engine_};
 }
 
-dnnl::memory Engine::Allocate(size_t bytes) const {
-  return Allocate(dnnl::memory::desc({static_cast<dnnl::memory::dim>(bytes)},
-                                     dnnl::memory::data_type::u8,
-                                     dnnl::memory::format_tag::a));
-}
-
 dnnl::memory Engine::Zeros(const dnnl::memory::desc& desc) const {
   const dnnl::memory memory = Allocate(desc);
   void* mapped = memory.map_data();
   std::memset(mapped, 0, desc.get_size());
   memory.unmap_data(mapped);
   return memory;
+}
+
+dnnl::memory::desc Engine::Bytes(size_t count) {
+  return {{static_cast<dnnl::memory::dim>(count)},
+          dnnl::memory::data_type::u8,
+          dnnl::memory::format_tag::a};
 }
 
 }  // namespace primcache::device

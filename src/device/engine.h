@@ -1,4 +1,4 @@
-// A oneDNN engine with an identity for keys. Immutable.
+// A oneDNN engine with an identity for keys. Thread-safe.
 
 #ifndef PRIMCACHE_DEVICE_ENGINE_H_
 #define PRIMCACHE_DEVICE_ENGINE_H_
@@ -7,38 +7,57 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "oneapi/dnnl/dnnl.hpp"
+#include "primcache/device.h"
+#include "process/fork.h"
 
 namespace primcache::device {
 
+class Stream;
+
 class Engine {
  public:
-  // The process's one CPU engine.
-  static const std::shared_ptr<const Engine>& Cpu();
+  // The process's one engine for a device that exists. Throws on failure.
+  static std::shared_ptr<const Engine> Of(DeviceKind kind, int index);
+  static std::shared_ptr<const Engine> Cpu() { return Of(DeviceKind::kCpu, 0); }
+  // The same for the same engine object, for as long as anything uses it.
+  static std::shared_ptr<const Engine> Adopt(const dnnl::engine& engine);
 
-  explicit Engine(dnnl::engine engine);
+  // `index` is -1 if it is not known. Only a threadpool build has a `pool`.
+  Engine(dnnl::engine engine, int index, std::shared_ptr<ThreadPool> pool);
 
   const dnnl::engine& native() const { return engine_; }
   // Never reused: a stream of one engine object is refused by the primitives
   // of another, even on the same device.
   uint32_t id() const { return id_; }
+  DeviceKind kind() const;
+  int index() const { return index_; }
+  // As Device::Select() takes it, and as traces and dumps show it.
+  std::string name() const;
+  ThreadPool* pool() const { return pool_.get(); }
 
-  // As traces and dumps show it.
-  std::string name() const {
-    return engine_.get_kind() == dnnl::engine::kind::cpu ? "cpu" : "xpu";
-  }
+  // Whether a runtime queues its work, and has memory of its own.
+  bool asynchronous() const;
+  // Such a runtime has threads, which a forked child lacks.
+  absl::Status CheckNotInherited() const;
 
   // A memory object over `data`, which may be null for now.
   dnnl::memory Wrap(const dnnl::memory::desc& desc, const void* data) const;
   // A memory object that owns its buffer.
   dnnl::memory Allocate(const dnnl::memory::desc& desc) const;
-  dnnl::memory Allocate(size_t bytes) const;
+  dnnl::memory Allocate(size_t bytes) const { return Allocate(Bytes(bytes)); }
   dnnl::memory Zeros(const dnnl::memory::desc& desc) const;
+
+  static dnnl::memory::desc Bytes(size_t count);
 
  private:
   const dnnl::engine engine_;
   const uint32_t id_;
+  const int index_;
+  const std::shared_ptr<ThreadPool> pool_;
 };
 
 }  // namespace primcache::device

@@ -5,11 +5,12 @@
 #include <mutex>
 
 #include "oneapi/dnnl/dnnl.h"
+#include "process/fork.h"
 
 namespace primcache::device {
 namespace {
 
-std::mutex mutex;
+process::Mutex mutex;
 int takeovers = 0;
 int capacity_before = 0;
 std::atomic<bool> cache_destroyed{false};

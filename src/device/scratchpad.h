@@ -1,5 +1,5 @@
 // Working memory for one execution at a time. One memory object serves every
-// primitive that fits in it. For one thread at a time.
+// primitive that fits in it. Copies share the memory.
 
 #ifndef PRIMCACHE_DEVICE_SCRATCHPAD_H_
 #define PRIMCACHE_DEVICE_SCRATCHPAD_H_

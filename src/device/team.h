@@ -1,29 +1,38 @@
-// The threads that oneDNN will work with.
+// The threads that oneDNN will work with, under each of its threading runtimes.
 
 #ifndef PRIMCACHE_DEVICE_TEAM_H_
 #define PRIMCACHE_DEVICE_TEAM_H_
 
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "oneapi/dnnl/dnnl.hpp"
+#include "primcache/device.h"
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
 #include <omp.h>
+#endif
 
 namespace primcache::device {
 
 // A primitive divides its work at compile time, by the thread count it sees
 // then. Given fewer threads it can leave outputs unwritten and report success.
 // While a Team lives, oneDNN sees size() threads on this thread, and gets them.
+// `pool` is the stream's, in a threadpool build.
 class Team {
  public:
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
   // As many as the caller asked for, less what OpenMP would withhold.
-  Team() : size_(omp_get_max_threads()) {
+  explicit Team(ThreadPool* /*pool*/) : size_(omp_get_max_threads()) {
     if (size_ > 1) Settle(size_);
   }
-  // For a primitive compiled for `size` threads. If OpenMP would withhold
-  // some, size() is smaller.
-  explicit Team(int size) : size_(omp_get_max_threads()) {
-    if (size_ > 1 || size > 1) Settle(size);
-  }
+#else
+  explicit Team(ThreadPool* pool);
+#endif
+  // Asks for `size` threads. Only OpenMP can be asked, and it may give fewer.
+  Team(ThreadPool* pool, int size);
   ~Team() {
-    if (outer_size_ != 0) omp_set_num_threads(outer_size_);
-    if (outer_dynamic_) omp_set_dynamic(1);
+    if (outer_size_ != 0 || outer_dynamic_) Restore();
   }
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
@@ -32,11 +41,22 @@ class Team {
 
  private:
   void Settle(int wanted);
+  void Restore() const;
 
-  int size_;
+  int size_ = 1;
   int outer_size_ = 0;
   bool outer_dynamic_ = false;
 };
+
+// Has `compile` see `threads` threads. It must not execute anything.
+void CompileFor(int threads, absl::FunctionRef<void()> compile);
+
+// Null unless oneDNN is a threadpool build. There it is whichever TBB arena the
+// calling thread is in.
+std::shared_ptr<ThreadPool> DefaultThreadPool();
+
+// Call before oneDNN first uses threads.
+void PrepareThreadsForForks();
 
 }  // namespace primcache::device
 

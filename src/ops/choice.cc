@@ -10,6 +10,8 @@
 #include "ops/check.h"
 #include "ops/family.h"
 #include "ops/staging.h"
+#include "process/exit.h"
+#include "signature/errors.h"
 
 namespace primcache::ops {
 namespace {
@@ -81,6 +83,7 @@ dnnl::memory::desc Choice::DescOf(int argument_id) const {
 absl::StatusOr<Choice> Choose(const Signature& signature,
                               const dnnl::engine& engine, MathMode math) {
   if (ElementCount(signature.Find(Arg::kDst)->dims) == 0) return Choice{};
+  RETURN_IF_ERROR(process::MayCompile());
   const bool compute_bound = FamilyOf(signature.kind)->compute_bound;
   absl::StatusOr<Choice> best = Try(signature, engine, math, Staging::kNone);
   for (Staging staging : {Staging::kWeights, Staging::kAll, Staging::kPlain}) {
@@ -93,6 +96,7 @@ absl::StatusOr<Choice> Choose(const Signature& signature,
       best = std::move(next);
     }
   }
+  process::NoteUseOf(Name(signature.kind));
   if (!best.ok()) return NoKernel(signature, engine, best.status());
   return best;
 }

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "ops/builder.h"
+#include "process/exit.h"
+#include "process/fork.h"
 #include "signature/errors.h"
 
 namespace primcache::ops {
@@ -34,7 +36,7 @@ class Catalogue {
   }
 
  private:
-  std::mutex mutex_;
+  process::Mutex mutex_;
   std::multimap<dnnl::memory::dims, std::weak_ptr<const Packing>> by_dims_;
   size_t next_sweep_ = 0;
   uint64_t last_id_ = 0;
@@ -51,21 +53,30 @@ std::shared_ptr<const Packing> Packing::Of(const dnnl::memory::desc& from,
 
 absl::StatusOr<dnnl::memory> Pack(const Packing& packing, const void* data,
                                   device::Stream& stream) {
+  RETURN_IF_ERROR(process::MayCompile());
   const device::Engine& engine = *stream.engine();
   const dnnl::reorder::primitive_desc descriptor(
       engine.native(), packing.from, engine.native(), packing.to,
       BaseAttributes(MathMode::kStrict));
-  const dnnl::memory from = engine.Wrap(packing.from, data);
-  dnnl::memory to = engine.Allocate(packing.to);
-  std::vector<dnnl_exec_arg_t> arguments = {{DNNL_ARG_FROM, from.get()},
-                                            {DNNL_ARG_TO, to.get()}};
-  dnnl::memory scratchpad;
+  struct Needs {
+    dnnl::reorder primitive;
+    dnnl::memory from;
+    dnnl::memory to;
+    dnnl::memory scratchpad = {};
+  };
+  const auto needs = std::make_shared<Needs>(
+      Needs{dnnl::reorder(descriptor), engine.Wrap(packing.from, data),
+            engine.Allocate(packing.to)});
+  process::NoteUseOf(descriptor.impl_info_str());
+  std::vector<dnnl_exec_arg_t> arguments = {{DNNL_ARG_FROM, needs->from.get()},
+                                            {DNNL_ARG_TO, needs->to.get()}};
   if (descriptor.scratchpad_desc().get_size() > 0) {
-    scratchpad = engine.Allocate(descriptor.scratchpad_desc());
-    arguments.push_back({DNNL_ARG_SCRATCHPAD, scratchpad.get()});
+    needs->scratchpad = engine.Allocate(descriptor.scratchpad_desc());
+    arguments.push_back({DNNL_ARG_SCRATCHPAD, needs->scratchpad.get()});
   }
-  RETURN_IF_ERROR(stream.Submit(dnnl::reorder(descriptor).get(), arguments));
-  return to;
+  RETURN_IF_ERROR(stream.Submit(needs->primitive.get(), arguments, needs));
+  RETURN_IF_ERROR(stream.Wait());
+  return needs->to;
 }
 
 }  // namespace primcache::ops

@@ -27,7 +27,8 @@ struct Packing {
   bool copies = false;
 };
 
-// A new buffer with `data` converted into it.
+// A new buffer with `data` converted into it. This waits for the stream, since
+// others will read the buffer.
 absl::StatusOr<dnnl::memory> Pack(const Packing& packing, const void* data,
                                   device::Stream& stream);
 

@@ -6,6 +6,7 @@
 #include "ops/choice.h"
 #include "ops/footprint.h"
 #include "ops/staging.h"
+#include "process/exit.h"
 
 namespace primcache::ops {
 namespace {
@@ -20,7 +21,9 @@ constexpr size_t kOperandBytes = 1024;
 // The step keeps no descriptor: holding the one that a matmul was made from
 // doubles its memory.
 Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
-  return {.primitive = dnnl::primitive(descriptor.get()),
+  dnnl::primitive primitive(descriptor.get());
+  process::NoteUseOf(descriptor.impl_info_str());
+  return {.primitive = std::move(primitive),
           .scratchpad_bytes =
               dnnl_memory_desc_get_size(dnnl_primitive_desc_query_md(
                   descriptor.get(), dnnl_query_scratchpad_md, 0)),

@@ -61,7 +61,14 @@ void Executable::execute(
     Stream&, const std::unordered_map<int, dnnl::memory>& arguments) const {
   absl::InlinedVector<Argument, 8> list;
   for (const auto& [id, memory] : arguments) list.emplace_back(id, memory);
-  Error::ThrowIfNotOk(primitive_.Execute(*context_, list));
+  Run(list);
+}
+
+void Executable::Run(absl::Span<const Argument> arguments) const {
+  Error::ThrowIfNotOk(primitive_.Execute(*context_, arguments));
+  // A kernel frees its temporaries as soon as it has called wait().
+  if (const DeviceStream* stream = StreamScope::Current())
+    Error::ThrowIfNotOk(stream->Wait());
 }
 
 dnnl::primitive_attr HandlerBase::WithUserScratchpad(

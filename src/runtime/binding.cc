@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "trace/device_profiler.h"
+#include "runtime/submission.h"
 
 namespace primcache::runtime {
 
@@ -53,21 +53,25 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
 absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
                                 const Buffer* buffers) {
   // Keeps the copies alive through an eviction or an update.
-  absl::InlinedVector<std::shared_ptr<const PackedSlot>, 2> held;
-  for (auto& [pointer, memory] : packed_) {
+  Held held;
+  for (const auto& [pointer, memory] : packed_) {
     ASSIGN_OR_RETURN(
         held.emplace_back(),
         Packed(runtime, worker, *buffers[pointer.source].registration,
                memory->packing));
-    pointer.Set(held.back()->data);
   }
-  Point(buffers, worker.ScratchpadOf(scratchpad_bytes_));
+  const device::Scratchpad& scratchpad = worker.ScratchpadOf(scratchpad_bytes_);
   const auto execute = [&] {
-    return SubmitSteps(worker.stream(), worker.id());
+    if (worker.stream().asynchronous())
+      return SubmitAfresh(worker, buffers, held);
+    for (size_t i = 0; i < held.size(); ++i)
+      packed_[i].first.Set(held[i]->data);
+    Point(buffers, scratchpad);
+    return RunSteps(worker.stream());
   };
   if (IsObserved(runtime)) {
     return RunObserved(
-        runtime, *this, plan_,
+        runtime, worker, *this, plan_,
         [&] { return InspectedOp::Typed(plan_, positions_, buffers); },
         execute);
   }
@@ -75,22 +79,29 @@ absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
   return execute();
 }
 
-absl::Status Binding::RunAlone(const Buffer* buffers) {
-  device::Stream stream(plan_.target.engine);
-  const device::Scratchpad scratchpad(*plan_.target.engine, scratchpad_bytes_);
-  Point(buffers, scratchpad);
-  return SubmitSteps(stream, 0);
-}
-
-absl::Status Binding::SubmitSteps(device::Stream& stream, uint64_t stream_id) {
+absl::Status Binding::RunSteps(device::Stream& stream) {
   for (const Step& step : steps_) {
-    std::optional<trace::CopySpan> copy;
-    if (step.copied_bytes > 0)
-      copy.emplace("stage", stream_id, step.copied_bytes);
-    RETURN_IF_ERROR(stream.Submit(
-        step.primitive, {arguments_.data() + step.first, step.count}));
+    std::optional<StreamCopySpan> copy;
+    if (step.copied_bytes > 0) copy.emplace("stage", stream, step.copied_bytes);
+    RETURN_IF_ERROR(stream.Run(step.primitive,
+                               {arguments_.data() + step.first, step.count}));
   }
   return absl::OkStatus();
+}
+
+absl::Status Binding::SubmitAfresh(Worker& worker, const Buffer* buffers,
+                                   const Held& held) {
+  Submission submission = {{node}, worker.ScratchpadOf(scratchpad_bytes_)};
+  absl::InlinedVector<const void*, 8> operands;
+  for (int position : positions_) operands.push_back(buffers[position].data);
+  for (size_t i = 0; i < held.size(); ++i) {
+    operands[packed_[i].second->operand] = held[i]->data;
+    submission.owners.push_back(held[i]);
+  }
+  absl::Status status =
+      Submit(plan_, operands, std::move(submission), worker.stream());
+  status.Update(worker.WaitIfOwnStream());
+  return status;
 }
 
 }  // namespace primcache::runtime

@@ -32,18 +32,19 @@ class Binding : public PlanSlot {
   // For buffers that the rules accept.
   [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
                                           const Buffer* buffers) {
-    if (!direct_ || IsObserved(runtime)) [[unlikely]] {
+    if (!direct_ || IsObserved(runtime) || worker.stream().asynchronous())
+        [[unlikely]] {
       return RunInFull(runtime, worker, buffers);
     }
     missed = false;
     Point(buffers, worker.ScratchpadOf(scratchpad_bytes_));
-    return worker.stream().Submit(steps_[0].primitive, arguments_);
+    return worker.stream().Run(steps_[0].primitive, arguments_);
   }
 
-  // On a stream and a scratchpad of its own, with no registered weights.
-  absl::Status RunAlone(const Buffer* buffers);
-
  private:
+  // In the order of `packed_`.
+  using Held = absl::InlinedVector<std::shared_ptr<const PackedSlot>, 2>;
+
   struct Pointer {
     void Set(const void* to) {
       if (to == data) return;
@@ -77,7 +78,9 @@ class Binding : public PlanSlot {
 
   absl::Status RunInFull(Runtime& runtime, Worker& worker,
                          const Buffer* buffers);
-  absl::Status SubmitSteps(device::Stream& stream, uint64_t stream_id);
+  absl::Status RunSteps(device::Stream& stream);
+  absl::Status SubmitAfresh(Worker& worker, const Buffer* buffers,
+                            const Held& held);
 
   // Inline, so that a hit reads few cache lines.
   const BufferRules rules_;

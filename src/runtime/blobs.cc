@@ -44,7 +44,8 @@ class Access {
                       !name.across_threads) {
     // An object does not depend on the thread count. A caller-made key starts
     // with its length where this has a word that no length can be.
-    primitive ? site_.AddCustomTarget(key_) : key_.EndSignature(0);
+    primitive ? site_.AddCustomTarget(key_)
+              : key_.EndSignature(site_.worker().stream().engine()->id());
     key_.Add(~uint64_t{static_cast<uint32_t>(name.part)});
     key_.Add(static_cast<uint64_t>(get_cur_session_id()));
     key_.Add(thread_bound_ ? site_.worker().thread() : 0);

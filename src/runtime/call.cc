@@ -16,6 +16,8 @@ namespace {
 [[gnu::noinline]] absl::Status RunNew(const Site& site,
                                       store::KeyView front_key,
                                       const Buffer* buffers) {
+  // The first execution too, in which oneDNN may still be setting things up.
+  const process::LongSection section;
   ASSIGN_OR_RETURN(const ops::Canonical op,
                    ops::Canonicalize(Key::Decode(front_key.words)));
   for (const Operand& operand : op.signature.operands) {

@@ -14,6 +14,8 @@ Context::~Context() { runtime_->Close(); }
 
 absl::Status Context::status() const { return runtime_->status(); }
 
+const Device& Context::device() const { return *runtime_->settings().device; }
+
 void Context::DropSession(SessionId id) {
   runtime_->store().DropSession(id);
   TraceCacheBytes(*runtime_);

@@ -50,15 +50,16 @@ absl::Status Execute(Runtime& runtime, CustomBinding& binding,
   if (worker.stream().engine() != target.engine) {
     return absl::FailedPreconditionError("it was compiled for another engine");
   }
-  const device::Team team(target.threads);
+  const device::Team team(worker.stream().pool(), target.threads);
   if (team.size() != target.threads) {
     return absl::FailedPreconditionError(absl::StrCat(
         "it was compiled for ", target.threads, " threads but can have ",
         team.size(), " here; call GetPrimitive() where it is to run"));
   }
   if (binding.BelongsTo(worker)) return binding.Run(runtime, worker, arguments);
-  return CustomBinding(binding.plan(), worker.id())
-      .Run(runtime, worker, arguments);
+  CustomBinding borrowed(binding.plan(), worker.id());
+  borrowed.node = binding.node;
+  return borrowed.Run(runtime, worker, arguments);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include "absl/container/fixed_array.h"
 #include "ops/builder.h"
 #include "ops/choice.h"
+#include "process/exit.h"
+#include "runtime/submission.h"
 
 namespace primcache::runtime {
 
@@ -23,15 +25,38 @@ absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
   }
   const std::span all(bound.data(), count);
   const auto execute = [&] {
-    return worker.stream().Submit(plan_.steps[0].primitive.get(), all);
+    if (worker.stream().asynchronous()) [[unlikely]] {
+      return SubmitAfresh(worker, all);
+    }
+    return worker.stream().Run(plan_.steps[0].primitive.get(), all);
   };
   if (IsObserved(runtime)) [[unlikely]] {
     return RunObserved(
-        runtime, *this, plan_, [&] { return InspectedOp::Custom(plan_, all); },
-        execute);
+        runtime, worker, *this, plan_,
+        [&] { return InspectedOp::Custom(plan_, all); }, execute);
   }
   missed = false;
   return execute();
+}
+
+absl::Status CustomBinding::SubmitAfresh(
+    Worker& worker, std::span<const dnnl_exec_arg_t> bound) {
+  const auto needs = std::make_shared<Submission>(
+      Submission{{node}, worker.ScratchpadOf(plan_.scratchpad_bytes)});
+  std::vector<dnnl_exec_arg_t> arguments(bound.begin(), bound.end());
+  for (dnnl_exec_arg_t& argument : arguments) {
+    if (argument.arg == DNNL_ARG_SCRATCHPAD) continue;
+    const dnnl::memory given(argument.memory, /*weak=*/true);
+    // On its own engine, which for a reorder between two is not the stream's.
+    argument.memory = needs->memories
+                          .emplace_back(given.get_desc(), given.get_engine(),
+                                        given.get_data_handle())
+                          .get();
+  }
+  absl::Status status =
+      worker.stream().Submit(plan_.steps[0].primitive.get(), arguments, needs);
+  status.Update(worker.WaitIfOwnStream());
+  return status;
 }
 
 CustomBinding::Known& CustomBinding::Learn(int id) {
@@ -87,6 +112,7 @@ dnnl::memory CustomBinding::MemoryOf(int id) {
 namespace {
 
 absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory, const Site& site) {
+  RETURN_IF_ERROR(process::MayCompile());
   const ops::Target target = site.target();
   dnnl::primitive_attr attributes = ops::BaseAttributes(target.math);
   ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,

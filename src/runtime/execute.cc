@@ -8,6 +8,7 @@
 #include "ops/check.h"
 #include "ops/choice.h"
 #include "primcache/custom.h"
+#include "process/fork.h"
 #include "runtime/call.h"
 #include "runtime/runtime.h"
 
@@ -42,7 +43,9 @@ absl::StatusOr<Description> Describe(Context& context,
   return ForOp(signature, [&]() -> absl::StatusOr<Description> {
     RETURN_IF_ERROR(context.status());
     ASSIGN_OR_RETURN(ops::Canonical op, ops::Canonicalize(signature));
-    const device::Team team;
+    const process::LongSection section;
+
+    const device::Team team(runtime::Runtime::Of(context).pool());
     ASSIGN_OR_RETURN(
         const ops::Choice choice,
         ops::Choose(op.signature,

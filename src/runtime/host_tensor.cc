@@ -7,7 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "device/engine.h"
 #include "ops/builder.h"
-#include "trace/atomic_file.h"
+#include "process/atomic_file.h"
+#include "process/exit.h"
 
 namespace primcache::runtime {
 namespace {
@@ -25,29 +26,41 @@ dnnl::memory Widened(const dnnl::memory& tensor) {
 
 }  // namespace
 
-dnnl::memory CopyToHost(const dnnl::memory& from,
-                        const dnnl::memory::desc& to) {
-  dnnl::memory copy = device::Engine::Cpu()->Allocate(to);
+dnnl::memory CopyTo(const device::Engine& engine, const dnnl::memory& from,
+                    const dnnl::memory::desc& to) {
+  dnnl::memory copy = engine.Allocate(to);
   if (to.get_size() == 0) return copy;
-  // oneDNN has no reorder between two layouts of its own making.
-  if (from.get_desc() == to &&
-      to.get_format_kind() != dnnl::memory::format_kind::blocked) {
-    void* const mapped = from.map_data();
-    std::memcpy(copy.get_data_handle(), mapped, to.get_size());
-    from.unmap_data(mapped);
+  // oneDNN has no reorder between two layouts of its own making, nor between
+  // two CPU engines.
+  if (from.get_desc() == to) {
+    void* const source = from.map_data();
+    void* const target = copy.map_data();
+    std::memcpy(target, source, to.get_size());
+    copy.unmap_data(target);
+    from.unmap_data(source);
     return copy;
   }
+  const process::LongSection section;
+  if (const absl::Status status = process::MayCompile(); !status.ok())
+    throw std::runtime_error(std::string(status.message()));
+  const dnnl::memory near = from.get_engine() == engine.native()
+                                ? from
+                                : CopyTo(engine, from, from.get_desc());
   const dnnl::reorder::primitive_desc descriptor(
-      from, copy, ops::BaseAttributes(MathMode::kStrict));
-  dnnl::stream stream(from.get_engine());
-  dnnl::reorder(descriptor)
-      .execute(stream,
-               {{DNNL_ARG_FROM, from},
-                {DNNL_ARG_TO, copy},
-                {DNNL_ARG_SCRATCHPAD, dnnl::memory(descriptor.scratchpad_desc(),
-                                                   from.get_engine())}});
+      near, copy, ops::BaseAttributes(MathMode::kStrict));
+  dnnl::stream stream(engine.native());
+  const dnnl::reorder reorder(descriptor);
+  const dnnl::memory scratchpad = engine.Allocate(descriptor.scratchpad_desc());
+  reorder.execute(stream, {{DNNL_ARG_FROM, near},
+                           {DNNL_ARG_TO, copy},
+                           {DNNL_ARG_SCRATCHPAD, scratchpad}});
   stream.wait();
   return copy;
+}
+
+dnnl::memory CopyToHost(const dnnl::memory& from,
+                        const dnnl::memory::desc& to) {
+  return CopyTo(*device::Engine::Cpu(), from, to);
 }
 
 std::vector<double> ValuesOf(const dnnl::memory& tensor) {
@@ -77,7 +90,7 @@ void SaveNpy(const dnnl::memory& tensor, const std::string& path) {
                     static_cast<char>(header.size() % 256),
                     static_cast<char>(header.size() / 256)});
   const absl::Status status =
-      trace::WriteAtomically(path, [&](std::FILE* file) {
+      process::WriteAtomically(path, [&](std::FILE* file) {
         std::fwrite(header.data(), 1, header.size(), file);
         if (desc.get_size() > 0)
           std::fwrite(wide.get_data_handle(), 1, desc.get_size(), file);

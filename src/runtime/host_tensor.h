@@ -8,12 +8,15 @@
 #include <string>
 #include <vector>
 
+#include "device/engine.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace primcache::runtime {
 
-// A new memory object on the CPU with the values of `from`, as `to` lays them
-// out.
+// A new memory object with the values of `from`, as `to` lays them out.
+dnnl::memory CopyTo(const device::Engine& engine, const dnnl::memory& from,
+                    const dnnl::memory::desc& to);
+// The same, on the CPU.
 dnnl::memory CopyToHost(const dnnl::memory& from, const dnnl::memory::desc& to);
 
 // In row-major order.

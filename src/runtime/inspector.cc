@@ -61,7 +61,7 @@ absl::Status Inspector::SetCompare(CompareOptions options) {
   return absl::OkStatus();
 }
 
-absl::Status Inspector::Run(OpKind kind,
+absl::Status Inspector::Run(OpKind kind, device::Stream& stream,
                             absl::FunctionRef<InspectedOp()> describe,
                             absl::FunctionRef<absl::Status()> execute) {
   std::unique_lock lock(mutex_);
@@ -73,6 +73,7 @@ absl::Status Inspector::Run(OpKind kind,
       settings->compare.enabled && Covers(settings->compare.ops, kind);
   if ((!dumps && !compares) || trace::Unobserved::InForce()) return execute();
 
+  RETURN_IF_ERROR(stream.Wait());
   const InspectedOp op = describe();
   std::optional<Dump> dump;
   std::optional<ReferenceRun> reference;
@@ -88,7 +89,8 @@ absl::Status Inspector::Run(OpKind kind,
     });
   }
 
-  const absl::Status status = execute();
+  absl::Status status = execute();
+  status.Update(stream.Wait());
 
   if (dump) dumping([&] { dump->Finish(); });
   if (reference && status.ok()) {

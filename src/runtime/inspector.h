@@ -11,8 +11,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "device/stream.h"
 #include "primcache/inspect.h"
 #include "primcache/stats.h"
+#include "process/fork.h"
 
 namespace primcache::runtime {
 
@@ -29,8 +31,10 @@ class Inspector {
     return (modes_.load(std::memory_order_relaxed) & kComparesCustom) != 0;
   }
 
-  // Returns the status of `execute`, whatever happens to the inspection.
-  absl::Status Run(OpKind kind, absl::FunctionRef<InspectedOp()> describe,
+  // Returns the status of `execute`, whatever happens to the inspection. An op
+  // that is inspected has the stream to itself, and is waited for.
+  absl::Status Run(OpKind kind, device::Stream& stream,
+                   absl::FunctionRef<InspectedOp()> describe,
                    absl::FunctionRef<absl::Status()> execute);
 
   CompareStats stats() const { return {compared_, mismatched_, failed_}; }
@@ -47,7 +51,7 @@ class Inspector {
   void Change(absl::FunctionRef<void(Settings&)> change);
 
   std::atomic<int> modes_{0};
-  alignas(64) std::mutex mutex_;
+  alignas(64) process::Mutex mutex_;
   std::shared_ptr<const Settings> settings_;
   std::atomic<uint64_t> compared_{0};
   std::atomic<uint64_t> mismatched_{0};

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "runtime/inspected_op.h"
 #include "runtime/runtime.h"
+#include "trace/device_profiler.h"
 #include "trace/recorder.h"
 
 namespace primcache::runtime {
@@ -24,18 +25,29 @@ inline bool IsObserved(Runtime& runtime) {
   return trace::Collecting() || runtime.inspector().active();
 }
 
+// A copy that the library makes on `stream`, for the device profiler.
+struct StreamCopySpan : trace::CopySpan {
+  StreamCopySpan(const char* name, const device::Stream& stream, size_t bytes)
+      : CopySpan({.name = name,
+                  .stream = stream.id(),
+                  .bytes = bytes,
+                  .on_cpu = stream.engine()->kind() == DeviceKind::kCpu,
+                  .submitted = stream.asynchronous()}) {}
+};
+
 template <typename Describe, typename Execute>
-absl::Status RunObserved(Runtime& runtime, PlanSlot& slot,
+absl::Status RunObserved(Runtime& runtime, Worker& worker, PlanSlot& slot,
                          const ops::Plan& plan, Describe describe,
                          Execute execute) {
   const auto traced = [&] {
     const trace::ExecSpan span(
         slot.label, [&] { return LabelOf(plan); }, this_thread.session,
-        std::exchange(slot.missed, false));
+        std::exchange(slot.missed, false), worker.leaves_work_in_flight());
     return execute();
   };
   return runtime.inspector().active()
-             ? runtime.inspector().Run(plan.signature.kind, describe, traced)
+             ? runtime.inspector().Run(plan.signature.kind, worker.stream(),
+                                       describe, traced)
              : traced();
 }
 

@@ -2,36 +2,44 @@
 
 #include <unordered_map>
 
+#include "device/team.h"
 #include "ops/native.h"
-#include "runtime/binding.h"
 #include "runtime/host_tensor.h"
+#include "runtime/submission.h"
+#include "signature/errors.h"
 
 namespace primcache::runtime {
 namespace {
 
 absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
-  ops::Canonical plain = {op.plan.signature, {}};
+  Signature plain = op.plan.signature;
   ReferenceRun run;
-  std::vector<Buffer> buffers;
-  for (Operand& operand : plain.signature.operands) {
+  std::vector<const void*> buffers;
+  for (Operand& operand : plain.operands) {
     const dnnl::memory& given = op.tensors[buffers.size()].memory;
     operand.registered = false;
     // oneDNN cannot move 4-bit values between most layouts.
     if (BitWidth(operand.desc.type) >= 8) operand.desc.layout = {};
     run.tensors.push_back(given ? CopyToHost(given, ops::Native(operand.desc))
                                 : given);
-    plain.positions.push_back(static_cast<int>(buffers.size()));
-    buffers.push_back({given ? run.tensors.back().get_data_handle() : nullptr});
+
+    buffers.push_back(given ? run.tensors.back().get_data_handle() : nullptr);
   }
-  plain.signature.math = MathMode::kDefault;
-  ASSIGN_OR_RETURN(const ops::Plan plan,
-                   ops::Compile(plain.signature,
-                                {device::Engine::Cpu(), op.plan.target.threads,
-                                 MathMode::kStrict},
-                                /*avoided=*/op.plan.implementation));
+  plain.math = MathMode::kDefault;
+  const std::shared_ptr<device::Stream> stream =
+      device::Stream::Make(device::Engine::Cpu());
+  const device::Team team(stream->pool());
+  ASSIGN_OR_RETURN(
+      const ops::Plan plan,
+      ops::Compile(plain, {stream->engine(), team.size(), MathMode::kStrict},
+                   /*avoided=*/op.plan.implementation));
   run.implementation = plan.implementation;
-  RETURN_IF_ERROR(Binding(plan, plain.positions, BufferRules(plain))
-                      .RunAlone(buffers.data()));
+  absl::Status status =
+      Submit(plan, buffers,
+             {{}, device::Scratchpad(*stream->engine(), plan.scratchpad_bytes)},
+             *stream);
+  status.Update(stream->Wait());
+  RETURN_IF_ERROR(status);
   return run;
 }
 
@@ -51,10 +59,11 @@ absl::StatusOr<ReferenceRun> RunCustom(const InspectedOp& op) {
         descriptor.query_md(dnnl::query::exec_arg_md, tensor.argument_id);
     const bool described =
         !wanted.is_zero() && wanted.get_size() != DNNL_RUNTIME_SIZE_VAL;
-    arguments[tensor.argument_id] = copy = CopyToHost(
-        tensor.memory, described ? wanted : tensor.memory.get_desc());
+    arguments[tensor.argument_id] = copy =
+        CopyTo(*op.plan.target.engine, tensor.memory,
+               described ? wanted : tensor.memory.get_desc());
   }
-  dnnl::stream stream(engine);
+  dnnl::stream stream = device::Stream::Make(op.plan.target.engine)->native();
   dnnl::primitive(descriptor.get()).execute(stream, arguments);
   stream.wait();
   return run;

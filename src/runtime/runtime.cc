@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "device/guard.h"
+#include "device/handles.h"
 #include "runtime/observe.h"
 
 namespace primcache::runtime {
@@ -25,10 +25,30 @@ Runtime::Runtime(const Options& options)
   if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
-  settings_.status.Update(device::Guard([&] {
-    engine_ = device::Engine::Cpu();
-    return absl::OkStatus();
-  }));
+  trace::SetDeviceWait([] {
+    for (const auto& stream : device::Stream::Busy())
+      stream->Wait().IgnoreError();
+  });
+}
+
+Runtime::~Runtime() {
+  for (auto& [address, worker] : workers_) {
+    if (worker->Stranded()) {
+      [[maybe_unused]] const Worker* const abandoned = worker.release();
+    }
+  }
+}
+
+const std::shared_ptr<const device::Engine>& Runtime::engine() const {
+  return this_thread.stream != nullptr
+             ? device::Handles::Of(*this_thread.stream).engine()
+             : device::Handles::Of(*settings_.device);
+}
+
+ThreadPool* Runtime::pool() const {
+  return this_thread.stream != nullptr
+             ? device::Handles::Of(*this_thread.stream).pool()
+             : engine()->pool();
 }
 
 void Runtime::Close() {
@@ -57,7 +77,8 @@ Worker& Runtime::FindIdleWorker() {
 }
 
 Worker* Runtime::Hire() {
-  auto worker = std::make_unique<Worker>(store_, weights_, engine_,
+  auto worker = std::make_unique<Worker>(store_, weights_,
+                                         device::Handles::Of(*settings_.device),
                                          ThreadRecord::Get().token);
   Worker* const hired = worker.get();
   const std::lock_guard lock(workers_mutex_);

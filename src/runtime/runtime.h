@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
 #include "primcache/context.h"
+#include "process/fork.h"
 #include "runtime/inspector.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
@@ -26,6 +27,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   static Runtime& Of(const Context& context) { return *context.runtime_; }
 
   explicit Runtime(const Options& options);
+  ~Runtime();
   // For the destructor of the Context, which must not wait for this one.
   void Close();
 
@@ -35,9 +37,10 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Inspector& inspector() { return inspector_; }
   uint64_t id() const { return id_; }
   const Settings& settings() const { return settings_; }
-  const std::shared_ptr<const device::Engine>& engine() const {
-    return engine_;
-  }
+  // Of the calling thread's ops. Needs status() OK.
+  const std::shared_ptr<const device::Engine>& engine() const;
+  // The same, in a threadpool build.
+  ThreadPool* pool() const;
 
   // A worker of the calling thread that is not in a call. Needs status() OK.
   Worker& IdleWorker() {
@@ -56,13 +59,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   const uint64_t id_;
   Settings settings_;
-  std::shared_ptr<const device::Engine> engine_;
+
   Inspector inspector_;
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;
 
-  std::mutex workers_mutex_;
+  process::Mutex workers_mutex_;
   absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;
 };
 
@@ -72,6 +75,9 @@ class Lease {
   explicit Lease(Runtime& runtime) : worker_(runtime.IdleWorker()) {
     worker_.table().lock();
     worker_.busy_ = true;
+    if (worker_.scoped_id_ != this_thread.stream_id) [[unlikely]] {
+      worker_.SwitchStream();
+    }
   }
   ~Lease() {
     worker_.busy_ = false;

@@ -58,6 +58,10 @@ absl::StatusOr<size_t> ParseCount(std::string_view text) {
                  "\" is not a whole number or \"unlimited\"");
 }
 
+absl::StatusOr<std::string> ParseText(std::string_view text) {
+  return std::string(text);
+}
+
 absl::StatusOr<int> ParseLevel(std::string_view text) {
   if (int level = 0; absl::SimpleAtoi(text, &level)) return level;
   return Invalid("\"", absl::CHexEscape(text), "\" is not a level from 0 to 3");
@@ -83,7 +87,7 @@ absl::Status Resolve(const std::optional<T>& option, const char* variable,
   if (option) {
     setting = *option;
   } else if (text != nullptr && *text != '\0') {
-    const absl::StatusOr<T> parsed = parse(text);
+    const auto parsed = parse(text);
     if (!parsed.ok()) return About(variable, parsed.status());
     setting = *parsed;
   }
@@ -117,16 +121,21 @@ Settings Settings::From(const Options& options) {
   } else {
     from_variable("PRIMCACHE_DUMP_OP_ARGS", ParseLevel, settings.dump.level);
     from_variable("PRIMCACHE_DUMP_OPS", ParseKinds, settings.dump.ops);
-    from_variable(
-        "PRIMCACHE_DUMP_DIR",
-        [](const char* text) { return std::string(text); },
-        settings.dump.directory);
+    from_variable("PRIMCACHE_DUMP_DIR", ParseText, settings.dump.directory);
   }
   if (options.compare) {
     settings.compare = *options.compare;
   } else {
     from_variable("PRIMCACHE_COMPARE", ParseSwitch, settings.compare.enabled);
     from_variable("PRIMCACHE_COMPARE_OPS", ParseKinds, settings.compare.ops);
+  }
+  settings.device = options.device;
+  if (!settings.device)
+    from_variable("PRIMCACHE_DEVICE", Device::Select, settings.device);
+  if (!settings.device && status.ok()) {
+    absl::StatusOr<Device> cpu = Device::Select("cpu");
+    status = cpu.status();
+    if (cpu.ok()) settings.device = *std::move(cpu);
   }
   if (settings.estimate_percent < 1 || settings.estimate_percent > 10000) {
     status.Update(Invalid("estimate_percent (PRIMCACHE_ESTIMATE_PERCENT) is ",

@@ -4,6 +4,7 @@
 #define PRIMCACHE_RUNTIME_SETTINGS_H_
 
 #include <cstddef>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "primcache/context.h"
@@ -22,6 +23,8 @@ struct Settings {
   bool return_memory = true;
   DumpOptions dump;
   CompareOptions compare;
+  // Set if `status` is OK.
+  std::optional<Device> device;
 
   // Names the first malformed variable, whose setting keeps its default.
   absl::Status status;

@@ -96,7 +96,7 @@ class Site {
  private:
   Runtime& runtime_;
   const Lease lease_;
-  const device::Team team_;
+  const device::Team team_{lease_.worker().stream().pool()};
   const MathMode math_ = ops::DefaultMathMode();
 };
 

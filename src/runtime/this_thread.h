@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "primcache/device.h"
 #include "primcache/session.h"
 
 namespace primcache::runtime {
@@ -44,6 +45,9 @@ struct ThisThread {
   uint64_t runtime_id = 0;
   Worker* worker = nullptr;
   ThreadRecord* record = nullptr;
+  // Of the innermost StreamScope; null and 0 outside one.
+  const DeviceStream* stream = nullptr;
+  uint64_t stream_id = 0;
 };
 
 extern constinit thread_local ThisThread this_thread;

@@ -6,9 +6,9 @@
 #include "ops/native.h"
 #include "primcache/signature.h"
 #include "primcache/weights.h"
+#include "runtime/observe.h"
 #include "runtime/runtime.h"
 #include "signature/errors.h"
-#include "trace/device_profiler.h"
 #include "trace/recorder.h"
 
 namespace primcache {
@@ -20,6 +20,8 @@ std::atomic<SessionId> last_version{0};
 struct PackedCopy : store::Value {
   // Held so that the layout keeps its ID for as long as the copy exists.
   std::shared_ptr<const ops::Packing> packing;
+  // A memory object does not keep its engine.
+  std::shared_ptr<const device::Engine> engine;
   // Empty where the kernel takes the caller's buffer, which `owner` then keeps.
   dnnl::memory memory;
   std::shared_ptr<const void> owner;
@@ -44,6 +46,7 @@ absl::StatusOr<store::Made> Pack(
     Worker& worker) {
   auto copy = std::make_shared<PackedCopy>();
   copy->packing = packing;
+  copy->engine = worker.stream().engine();
   if (!packing->copies) {
     copy->owner = version.owner();
     copy->data = version.data();
@@ -53,7 +56,7 @@ absl::StatusOr<store::Made> Pack(
   const bool traced = trace::Collecting();
   const int64_t start = trace::Now();
   {
-    const trace::CopySpan span("pack", worker.id(), bytes);
+    const StreamCopySpan span("pack", worker.stream(), bytes);
     ASSIGN_OR_RETURN(copy->memory,
                      ops::Pack(*packing, version.data(), worker.stream()));
   }

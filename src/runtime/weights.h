@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "ops/packing.h"
+#include "process/fork.h"
 #include "store/store.h"
 
 namespace primcache::runtime {
@@ -37,7 +38,7 @@ class Version {
   const SessionId id_;
   const void* const data_;
   const std::shared_ptr<const void> owner_;
-  std::mutex mutex_;
+  process::Mutex mutex_;
   std::vector<std::weak_ptr<Runtime>> users_;
 };
 
@@ -51,7 +52,7 @@ class Registration : public std::enable_shared_from_this<Registration> {
 
  private:
   std::atomic<SessionId> current_id_{0};
-  mutable std::mutex mutex_;
+  mutable process::Mutex mutex_;
   std::shared_ptr<Version> current_;
 };
 

@@ -3,6 +3,7 @@
 #ifndef PRIMCACHE_RUNTIME_WORKER_H_
 #define PRIMCACHE_RUNTIME_WORKER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,37 +25,66 @@ class alignas(64) Worker {
   uint64_t thread() const { return thread_; }
   store::FrontTable& table() { return *table_; }
   store::FrontTable& weights_table() { return *weights_table_; }
-  device::Stream& stream() { return stream_; }
+
+  // The stream of this call: that of the thread's StreamScope, or else the
+  // worker's own.
+  device::Stream& stream() { return *stream_; }
+  // Whether the call returns with its work still in flight.
+  bool leaves_work_in_flight() const {
+    return scoped_id_ != 0 && stream_->asynchronous();
+  }
+  // For the end of a call.
+  absl::Status WaitIfOwnStream() {
+    return scoped_id_ == 0 ? stream_->Wait() : absl::OkStatus();
+  }
 
   // At least `bytes` large, and valid until the call ends.
   const device::Scratchpad& ScratchpadOf(size_t bytes) {
-    if (bytes > scratchpad_.bytes()) [[unlikely]] {
+    if (bytes > lanes_[0].scratchpad.bytes()) [[unlikely]] {
       GrowScratchpad(bytes);
     }
-    return scratchpad_;
+    return lanes_[0].scratchpad;
   }
+
+  // Whether its thread vanished, in a fork, in the midst of a call.
+  bool Stranded();
 
  private:
   friend class Lease;
   friend class Runtime;
 
+  // A scratchpad, and the work that may share it: that of one asynchronous
+  // stream, or that of all the other streams of one engine.
+  struct Lane {
+    device::Scratchpad scratchpad;
+    bool charged = false;
+    uint64_t stream = 0;
+    std::shared_ptr<const device::Engine> engine;
+  };
+
+  // Takes up the calling thread's current stream.
+  void SwitchStream();
   void GrowScratchpad(size_t bytes);
-  void FreeScratchpad();
+  void Free(Lane& lane);
 
   // Whether the thread is inside a call. A factory, or a task that a waiting
   // thread steals, can start another; that one gets the inner worker.
   bool busy_ = false;
-  Worker* inner_ = nullptr;
+  // Dangles between calls, once the scope with this ID has ended.
+  uint64_t scoped_id_ = 0;
+  device::Stream* stream_ = nullptr;
+  const std::shared_ptr<store::FrontTable> table_;
+  // The current stream's first, and then in order of last use.
+  std::array<Lane, 4> lanes_;
 
+  Worker* inner_ = nullptr;
   store::Store& store_;
   store::Store& weights_;
   const uint64_t id_;
   const uint64_t thread_;
-  const std::shared_ptr<store::FrontTable> table_;
+  const uint32_t generation_ = process::Generation();
   const std::shared_ptr<store::FrontTable> weights_table_;
-  device::Stream stream_;
-  device::Scratchpad scratchpad_;
-  bool scratchpad_charged_ = false;
+  const std::shared_ptr<device::Stream> own_stream_;
 };
 
 }  // namespace primcache::runtime

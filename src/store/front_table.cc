@@ -49,6 +49,8 @@ void FrontTable::WaitForPoster() {
 }
 
 void FrontTable::Ring() {
+  // Or a forked child could find its own table held by a thread that it lacks.
+  const process::LongSection section;
   // One step both announces the mail and tries for the table, so a holder
   // cannot let go between the two and leave the mail unread.
   if ((state_.fetch_or(kHeld | kMail) & kHeld) == 0) ReadMailAndLetGo();

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "process/fork.h"
 #include "store/records.h"
 
 namespace primcache::store {
@@ -124,7 +125,7 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
   std::array<Tally, kMaxOpKinds> hits_;
   std::function<void()> on_trim_;
 
-  std::mutex mail_mutex_;
+  process::Mutex mail_mutex_;
   RevokedSlots revoked_;
   bool trim_ = false;
 };

@@ -36,12 +36,14 @@ std::shared_ptr<Slot> NewSlot(const std::shared_ptr<Node>& node,
 class Store::Map {
  public:
   std::shared_ptr<Node> Find(KeyView key) const {
+    const process::BriefSection section;
     Nodes::const_accessor found;
     return nodes_.find(found, key) ? found->second : nullptr;
   }
 
   // The node under `key`, and whether this call added it.
   std::pair<std::shared_ptr<Node>, bool> FindOrAdd(KeyView key, OpKind kind) {
+    const process::BriefSection section;
     Nodes::const_accessor found;
     if (nodes_.find(found, key)) return {found->second, false};
     auto node = std::make_shared<Node>(key, kind);
@@ -95,6 +97,9 @@ void Store::RemoveTable(FrontTable& table, uint64_t thread) {
 absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
                                         const Request& request, Make make,
                                         Bind bind) {
+  const process::LongSection section;
+  if (process::LongSection::Interrupted())
+    return process::LongSection::status();
   ReturnMemory(When::kNeeded);
   absl::StatusOr<Resolved> resolved = FindOrMake(table, request, make, bind);
   // The caller holds the table, so if the slot is revoked after this check, the
@@ -224,6 +229,8 @@ void Store::Cancel(Flight& flight) {
 void Store::Edit(absl::FunctionRef<void(Sweep&)> change) {
   Sweep sweep(on_evict_);
   const std::lock_guard lock(mutex_);
+  // They were on the stacks of threads that a fork left behind.
+  if (process::LongSection::Interrupted()) flights_.clear();
   change(sweep);
 }
 

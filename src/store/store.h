@@ -18,6 +18,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "process/fork.h"
 #include "store/front_table.h"
 #include "store/ledger.h"
 
@@ -141,8 +142,8 @@ class Store {
   std::atomic<std::chrono::steady_clock::time_point> last_scratchpad_trim_;
 
   Ledger ledger_;
-  mutable std::mutex mutex_;
-  std::condition_variable landed_;
+  mutable process::Mutex mutex_;
+  std::condition_variable_any landed_;
   std::vector<Flight*> flights_;
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "process/fork.h"
 #include "trace/recorder.h"
 
 namespace primcache {
@@ -26,7 +27,7 @@ struct Registry {
     return factories;
   }
 
-  std::mutex mutex;
+  process::Mutex mutex;
   Factories factories = {{"device", trace::MakeDeviceProfiler},
                          {"itt", trace::MakeIttProfiler}};
 };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "primcache/child_profiler.h"
+#include "process/fork.h"
 #include "trace/recording.h"
 
 namespace primcache::trace {
@@ -45,7 +46,7 @@ class Children {
 
   std::vector<Child> children_;
   std::vector<size_t> observers_;
-  std::mutex mutex_;
+  process::Mutex mutex_;
   // Each child's first.
   std::map<std::string, std::string> failures_;
 };

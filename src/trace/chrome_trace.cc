@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "primcache/profiler.h"
-#include "trace/atomic_file.h"
+#include "process/atomic_file.h"
 #include "trace/recording.h"
 
 namespace primcache {
@@ -139,6 +139,7 @@ class ChromeWriter {
     }
     if (category == Category::kExec) {
       add("cache", std::string_view(event.miss ? "miss" : "hit"));
+      add("time", std::string_view(event.submitted ? "submit" : "run"));
     } else if (category != Category::kRange) {
       add("bytes", event.bytes);
     }
@@ -176,7 +177,7 @@ class ChromeWriter {
 }  // namespace
 
 absl::Status Trace::Save(const std::string& path) const {
-  return trace::WriteAtomically(
+  return process::WriteAtomically(
       path, [&](std::FILE* file) { ChromeWriter(*recording_, file).Write(); });
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "process/fork.h"
 #include "trace/recorder.h"
 
 namespace primcache::trace {
@@ -14,12 +15,11 @@ class DeviceSession;
 
 // The ID of the session while it collects, and 0 otherwise.
 std::atomic<uint64_t> collecting_for{0};
-std::mutex mutex;
+process::Mutex mutex;
 DeviceSession* current = nullptr;
 uint64_t last_id = 0;
+std::atomic<void (*)()> device_wait{nullptr};
 
-// A CPU stream has finished its work when a call returns, so there is nothing
-// for synchronize() to wait for.
 class DeviceSession : public ChildProfilerSession {
  public:
   explicit DeviceSession(size_t most) : most_(most) {
@@ -33,6 +33,10 @@ class DeviceSession : public ChildProfilerSession {
     collecting_for = enable ? id_ : 0;
   }
 
+  void synchronize() override {
+    if (const auto wait = device_wait.load()) wait();
+  }
+
   std::vector<TraceEvent> stop() override {
     Detach();
     std::vector<TraceEvent> events;
@@ -44,8 +48,9 @@ class DeviceSession : public ChildProfilerSession {
            std::chrono::steady_clock::time_point(
                std::chrono::nanoseconds(copy.start)),
            std::chrono::nanoseconds(copy.end - copy.start),
-           absl::StrCat("cpu stream ", copy.stream),
-           {{"bytes", static_cast<int64_t>(copy.bytes)}, {"time", "run"}}});
+           absl::StrCat(copy.on_cpu ? "cpu" : "xpu", " stream ", copy.stream),
+           {{"bytes", static_cast<int64_t>(copy.bytes)},
+            {"time", copy.submitted ? "submit" : "run"}}});
     }
     if (dropped_ > 0) {
       events.push_back({"copies dropped",
@@ -88,9 +93,10 @@ absl::StatusOr<std::unique_ptr<ChildProfilerSession>> MakeDeviceProfiler(
       std::min(options.events_per_thread, options.events_in_all));
 }
 
-CopySpan::CopySpan(const char* name, uint64_t stream, size_t bytes)
-    : copy_{name, stream, bytes},
-      trace_(collecting_for.load(std::memory_order_relaxed)) {
+void SetDeviceWait(void (*wait)()) { device_wait = wait; }
+
+CopySpan::CopySpan(const Copy& copy)
+    : copy_(copy), trace_(collecting_for.load(std::memory_order_relaxed)) {
   if (trace_ != 0 && !Unobserved::InForce()) copy_.start = Now();
 }
 

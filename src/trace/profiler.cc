@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "process/fork.h"
 #include "trace/recorder.h"
 
 namespace primcache {
@@ -25,6 +26,8 @@ struct Profiler::State {
     // It would wait for the very call that it is inside.
     if (trace::Unobserved::InForce())
       return Refusal("a child profiler or a sink cannot control it");
+    if (process::LongSection::Interrupted())
+      return process::LongSection::status();
     lock = std::unique_lock(mutex);
     if (collector.has_value() == running) return absl::OkStatus();
     return Refusal(running ? "no trace is running; call Start() first"
@@ -61,6 +64,7 @@ Profiler& Profiler::Instance() {
 bool Profiler::Exists() { return exists; }
 
 absl::Status Profiler::Start(const ProfilerOptions& options) {
+  const process::LongSection section;
   std::unique_lock<std::mutex> lock;
   if (absl::Status status = state_->Enter(lock, false); !status.ok())
     return status;
@@ -74,6 +78,7 @@ absl::Status Profiler::Start(const ProfilerOptions& options) {
 }
 
 absl::Status Profiler::toggleCollectionDynamic(bool enable) {
+  const process::LongSection section;
   std::unique_lock<std::mutex> lock;
   const absl::Status status = state_->Enter(lock, true);
   if (status.ok()) state_->Toggle(enable);
@@ -81,6 +86,7 @@ absl::Status Profiler::toggleCollectionDynamic(bool enable) {
 }
 
 absl::StatusOr<Trace> Profiler::Stop() {
+  const process::LongSection section;
   std::unique_lock<std::mutex> lock;
   if (absl::Status status = state_->Enter(lock, true); !status.ok())
     return status;

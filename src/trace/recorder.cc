@@ -1,4 +1,5 @@
 #include "trace/recorder.h"
+#include "process/fork.h"
 
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ struct alignas(64) ThreadBuffer {
   std::atomic<int> open{0};
   std::atomic<bool> closed{false};
   uint64_t id = 0;
+  uint32_t generation = process::Generation();
   // The rest is for an open writer, and for Close() once there is none.
   Collector* collector = nullptr;
   size_t reserved = 0;
@@ -29,7 +31,7 @@ namespace {
 // Threads take room from the trace's total in lots of this size.
 constexpr size_t kLot = 64;
 
-std::mutex current_mutex;
+process::Mutex current_mutex;
 Collector* current = nullptr;
 uint64_t last_buffer_id = 0;
 
@@ -92,6 +94,10 @@ void Collector::Close(Recording& recording) {
     current = nullptr;
   }
   for (const auto& buffer : buffers_) buffer->closed = true;
+  // A writer that was open at a fork never ends in the child.
+  std::erase_if(buffers_, [](const auto& buffer) {
+    return buffer->generation != process::Generation() && buffer->open > 0;
+  });
   for (const auto& buffer : buffers_) {
     while (buffer->open > 0)
       std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -176,8 +182,8 @@ void Record(Event event, absl::FunctionRef<Label()> label) {
 }
 
 ExecSpan::ExecSpan(LabelCache& cache, absl::FunctionRef<Label()> label,
-                   int64_t session, bool miss)
-    : event_{.miss = miss, .session = session} {
+                   int64_t session, bool miss, bool submitted)
+    : event_{.miss = miss, .submitted = submitted, .session = session} {
   if (!writer_) return;
   event_.label = writer_.Intern(cache, label);
   if (writer_.children().observe_ops()) writer_.children().OnOpBegin(op());

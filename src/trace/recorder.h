@@ -93,7 +93,7 @@ void Record(Event event, absl::FunctionRef<Label()> label);
 class ExecSpan {
  public:
   ExecSpan(LabelCache& cache, absl::FunctionRef<Label()> label, int64_t session,
-           bool miss);
+           bool miss, bool submitted);
   ~ExecSpan();
   ExecSpan(const ExecSpan&) = delete;
   ExecSpan& operator=(const ExecSpan&) = delete;

@@ -40,6 +40,8 @@ struct Label {
 struct Event {
   Category category = Category::kExec;
   bool miss = false;
+  // Whether the span is that of submitting the op, and not of running it.
+  bool submitted = false;
   uint32_t label = 0;
   int64_t start = 0;
   int64_t duration = 0;

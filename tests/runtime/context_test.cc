@@ -1,12 +1,14 @@
-#include <omp.h>
+
 
 #include <atomic>
 
+#include "device/team.h"
 #include "primcache/primcache.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
 #include "support/status.h"
+#include "tbb/task_arena.h"
 
 namespace primcache::test {
 namespace {
@@ -116,9 +118,12 @@ TEST(ThreadCount, IsPartOfTheKey) {
   const Array expected = reference::Convolution(src.Read(), weights.Read(),
                                                 {{1}, {1}, {0}, {0}}, 1);
   for (int threads : {8, 1, 4, 8}) {
-    omp_set_num_threads(threads);
     Sample& dst = random.Plain(expected.shape);
-    ASSERT_OK(Convolution(context, src, weights, dst));
+    // One of the two sets it, whichever runtime oneDNN has.
+    tbb::task_arena(threads).execute([&] {
+      const device::Team team(nullptr, threads);
+      EXPECT_OK(Convolution(context, src, weights, dst));
+    });
     EXPECT_TRUE(dst.Matches(expected));
   }
   EXPECT_EQ(context.GetStats().total.compiles, 3);

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "cli/devices.h"
 #include "cli/footprint.h"
 #include "cli/replay/replay.h"
 #include "cli/terminal.h"
@@ -70,6 +71,13 @@ absl::StatusOr<OpKind> ReadShapesKind(const std::string& text) {
   return absl::InvalidArgumentError("\"" + text + "\" is not conv or matmul");
 }
 
+// Whether the device is there is no matter of usage, so that is found later.
+absl::StatusOr<std::string> ReadDevice(const std::string& text) {
+  const absl::Status status = Device::Select(text).status();
+  if (absl::IsInvalidArgument(status)) return status;
+  return text;
+}
+
 void AddJson(CLI::App& app, bool& json) {
   app.add_flag("--json", json, "Print one JSON object");
 }
@@ -91,6 +99,8 @@ void AddReplay(CLI::App& parent, Command& command) {
            "Compiled primitives to keep; 0 turns caching off");
   AddValue(app, "--budget", "SIZE", options.budget_bytes, ParseByteSize,
            "Memory that the cache may keep, such as 64MiB");
+  AddValue(app, "--device", "cpu|xpu|xpu:N|auto", options.device, ReadDevice,
+           "Where to run; auto prefers an XPU");
   CLI::Option* shapes =
       AddValue(app, "--shapes", "conv|matmul", options.shapes, ReadShapesKind,
                "Read benchdnn problem lists, not logs");
@@ -126,6 +136,14 @@ void AddFootprint(CLI::App& parent, Command& command) {
   app.callback([&] { command = [] { return Footprint(options); }; });
 }
 
+void AddDevices(CLI::App& parent, Command& command) {
+  static bool json = false;
+  CLI::App& app =
+      *parent.add_subcommand("devices", "List the devices that ops can run on");
+  AddJson(app, json);
+  app.callback([&] { command = [] { return ListDevices(json); }; });
+}
+
 int Main(int argc, char** argv) {
   CLI::App app(
       "Shows what a oneDNN primitive cache is doing. With no command, replays "
@@ -141,6 +159,7 @@ int Main(int argc, char** argv) {
       "--json", built_in.json, "Print the built-in replay as one JSON object");
   AddReplay(app, command);
   AddFootprint(app, command);
+  AddDevices(app, command);
   for (CLI::App* subcommand : app.get_subcommands({}))
     subcommand->excludes(json);
   try {

@@ -2,9 +2,7 @@
 # this same file to learn whether the system's packages will do.
 
 find_package(Threads REQUIRED)
-if(NOT TARGET DNNL::dnnl)
-  find_package(dnnl 3.2 CONFIG REQUIRED)
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/onednn.cmake)
 if(NOT TARGET TBB::tbb)
   find_package(TBB 2021.5 CONFIG REQUIRED)
 endif()
@@ -15,7 +13,7 @@ if(NOT TARGET absl::statusor)
     message(FATAL_ERROR "abseil ${absl_VERSION} is too old; 20230802 or newer is needed")
   endif()
 endif()
-if(NOT DNNL_CPU_THREADING_RUNTIME OR DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
+if(PRIMCACHE_ONEDNN_THREADS STREQUAL "OMP")
   find_package(OpenMP REQUIRED COMPONENTS CXX)
 endif()
 

@@ -31,12 +31,14 @@ class Executable {
 
   const Executable* operator->() const { return this; }
   void execute(Stream&, std::initializer_list<Argument> arguments) const {
-    Error::ThrowIfNotOk(primitive_.Execute(*context_, arguments));
+    Run(arguments);
   }
   void execute(Stream& stream,
                const std::unordered_map<int, dnnl::memory>& arguments) const;
 
  private:
+  void Run(absl::Span<const Argument> arguments) const;
+
   Context* context_;
   Primitive primitive_;
 };

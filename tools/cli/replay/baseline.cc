@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/replay/pass.h"
+#include "cli/status_macros.h"
 #include "primcache/custom.h"
 
 namespace primcache::cli {
@@ -11,8 +12,9 @@ namespace {
 
 absl::Status CreateAndExecute(const Signature& op,
                               std::span<const Buffer> buffers,
-                              const dnnl::engine& engine,
-                              dnnl::stream& stream) {
+                              const DeviceStream& queue) {
+  dnnl::stream stream = NativeStream(queue);
+  const dnnl::engine engine = stream.get_engine();
   if (*ByteSize(*op.Find(Arg::kDst)) == 0) return absl::OkStatus();
   const absl::StatusOr<NativeOp> native = ToNative(op, engine);
   if (absl::IsUnimplemented(native.status())) {
@@ -20,7 +22,9 @@ absl::Status CreateAndExecute(const Signature& op,
     // of them through oneDNN's cache, as a framework would.
     static auto* const keeps_nothing =
         new Context({.capacity = 0, .take_over_onednn_cache = false});
-    return Execute(*keeps_nothing, op, buffers);
+    const StreamScope scope(queue);
+    TRY(Execute(*keeps_nothing, op, buffers));
+    return queue.Wait();
   }
   if (!native.ok()) return native.status();
   std::unordered_map<int, dnnl::memory> arguments;
@@ -34,20 +38,20 @@ absl::Status CreateAndExecute(const Signature& op,
       scratchpad.get_size() > 0) {
     arguments.try_emplace(DNNL_ARG_SCRATCHPAD, scratchpad, engine);
   }
-  dnnl::primitive(native->descriptor.get()).execute(stream, arguments);
+  const dnnl::primitive primitive(native->descriptor.get());
+  primitive.execute(stream, arguments);
   stream.wait();
   return absl::OkStatus();
 }
 
 }  // namespace
 
-RunOp MakeBaselineRunner(const Workload& workload) {
-  static const auto* const engine =
-      new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return [&workload, stream = dnnl::stream(*engine)](
-             uint32_t op, std::span<const Buffer> buffers) mutable {
+RunOp MakeBaselineRunner(const Workload& workload, const Device& device) {
+  return [&workload, stream = device.NewStream()](
+             uint32_t op, std::span<const Buffer> buffers) {
+    TRY(stream.status());
     try {
-      return CreateAndExecute(workload.ops[op], buffers, *engine, stream);
+      return CreateAndExecute(workload.ops[op], buffers, *stream);
     } catch (const dnnl::error& error) {
       return absl::InternalError(absl::StrCat("baseline: ", error.what()));
     }

@@ -64,8 +64,8 @@ std::string OutcomeAsText(const Outcome& outcome,
   std::string text = absl::StrCat(
       "Ran ", FormatCount(outcome.ours.ops), " ops (",
       FormatCount(workload.ops.size()), " distinct) on ", options.threads,
-      options.threads == 1 ? " thread" : " threads", "; skipped ",
-      FormatCount(SkippedCount(workload)), ".\n");
+      options.threads == 1 ? " thread" : " threads", " of ", outcome.device,
+      "; skipped ", FormatCount(SkippedCount(workload)), ".\n");
   Table skipped("rl");
   for (const auto& [reason, lines] : workload.skipped) {
     skipped.Add({FormatCount(lines), reason});
@@ -100,6 +100,7 @@ std::string OutcomeAsJson(const Outcome& outcome,
       {"evictions", total.evictions},
       {"mismatches",
        options.compare ? Json(outcome.stats.comparisons.mismatched) : Json()},
+      {"device", outcome.device},
       {"compared", outcome.stats.comparisons.compared},
       {"cache_bytes", outcome.stats.bytes.total()}};
   json.update(PassAsJson(outcome.ours, options.checksum));

@@ -13,6 +13,7 @@
 namespace primcache::cli {
 
 struct Outcome {
+  std::string device;
   Workload workload;
   PassResult ours;
   Stats stats;

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "cli/replay/mirror.h"
 #include "cli/resident.h"
+#include "cli/status_macros.h"
 #include "cli/terminal.h"
 
 namespace primcache::cli {
@@ -23,13 +25,27 @@ struct alignas(64) Lane {
   absl::Status Run(const Workload& workload, const PassOptions& options,
                    const std::atomic<bool>& stop) {
     const RunOp run = options.make_runner();
+    std::optional<Mirror> mirror;
+    if (options.device.asynchronous()) {
+      const absl::StatusOr<DeviceStream> stream = options.device.NewStream();
+      TRY(stream.status());
+      mirror.emplace(*stream);
+    }
     for (size_t i = 0; i < workload.sequence.size() && !stop; ++i) {
       const uint32_t op = workload.sequence[i];
-      const std::span buffers = outputs.Prepare(op, options.checksum);
+      const std::span host = outputs.Prepare(op, options.checksum);
+      std::span buffers = host;
+      if (mirror) {
+        TRY(Assign(buffers,
+                   mirror->Upload(workload.ops[op], host, options.checksum)));
+      }
       const Clock::time_point start = Clock::now();
-      if (absl::Status status = run(op, buffers); !status.ok()) return status;
+      TRY(run(op, buffers));
       call_seconds[i] =
           std::chrono::duration<float>(Clock::now() - start).count();
+      if (mirror && options.checksum) {
+        TRY(mirror->Download(workload.ops[op], host));
+      }
       if (options.checksum) checksum += outputs.Checksum(op);
       done.store(i + 1, std::memory_order_relaxed);
     }

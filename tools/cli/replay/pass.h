@@ -18,6 +18,7 @@ using RunOp = std::function<absl::Status(uint32_t op, std::span<const Buffer>)>;
 
 struct PassOptions {
   std::string label;
+  Device device;
   int threads = 1;
   bool checksum = false;
   // Called once on each thread.
@@ -41,7 +42,7 @@ absl::StatusOr<PassResult> RunPass(const Workload& workload,
 
 // Runs ops the usual way: create a primitive, which oneDNN's own cache may
 // have, wrap the buffers, and execute.
-RunOp MakeBaselineRunner(const Workload& workload);
+RunOp MakeBaselineRunner(const Workload& workload, const Device& device);
 
 }  // namespace primcache::cli
 

@@ -18,13 +18,16 @@
 namespace primcache::cli {
 namespace {
 
-Options CacheOptions(const ReplayOptions& options) {
+absl::StatusOr<Options> CacheOptions(const ReplayOptions& options) {
   Options cache = {.capacity = options.capacity,
                    .budget_bytes = options.budget_bytes.value_or(kUnlimited),
                    .take_over_onednn_cache = true};
   // A budget keeps the default capacity, which guards the count of mappings.
   if (!options.capacity && !options.budget_bytes) cache.capacity = kUnlimited;
   if (options.compare) cache.compare = {.enabled = true};
+  if (!options.device.empty()) {
+    TRY(Assign(cache.device, Device::Select(options.device)));
+  }
   return cache;
 }
 
@@ -86,9 +89,15 @@ absl::Status CheckComparisons(const CompareStats& comparisons) {
 }  // namespace
 
 absl::Status Replay(const ReplayOptions& options) {
-  auto context = std::make_unique<Context>(CacheOptions(options));
+  Options cache;
+  TRY(Assign(cache, CacheOptions(options)));
+  auto context = std::make_unique<Context>(cache);
   TRY(context->status());
+  const Device device = context->device();
+  if (!device.fallback_cause().empty())
+    Say("running on the CPU, since " + device.fallback_cause());
   Outcome outcome;
+  outcome.device = device.name();
   TRY(Assign(outcome.workload, Load(*context, options)));
   const Workload& workload = outcome.workload;
   for (const std::string& warning : workload.damage.warnings) Say(warning);
@@ -99,7 +108,7 @@ absl::Status Replay(const ReplayOptions& options) {
   }
 
   const Inputs inputs(workload);
-  PassOptions pass = {"primcache", options.threads, options.checksum,
+  PassOptions pass = {"primcache", device, options.threads, options.checksum,
                       [&] { return MakeRunner(*context, workload, options); }};
   if (!options.trace.empty()) {
     TRY(StartTrace(options));
@@ -113,7 +122,7 @@ absl::Status Replay(const ReplayOptions& options) {
 
   if (options.baseline) {
     pass.label = "baseline";
-    pass.make_runner = [&] { return MakeBaselineRunner(workload); };
+    pass.make_runner = [&] { return MakeBaselineRunner(workload, device); };
     TRY(Assign(outcome.baseline, RunPass(workload, inputs, pass)));
   }
   std::cout << (options.json ? OutcomeAsJson(outcome, options)

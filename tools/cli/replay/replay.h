@@ -20,6 +20,8 @@ struct ReplayOptions {
   // Set if the files are benchdnn problem lists, of kMatmul or kConvolution.
   std::optional<OpKind> shapes;
   std::optional<int64_t> batch;
+  // Empty for the default.
+  std::string device;
   int threads = 1;
   SessionId session = kDefaultSession;
   size_t shape_capacity = 1;

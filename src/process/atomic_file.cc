@@ -1,4 +1,4 @@
-#include "trace/atomic_file.h"
+#include "process/atomic_file.h"
 
 #include <unistd.h>
 
@@ -11,7 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
-namespace primcache::trace {
+namespace primcache::process {
 
 absl::Status WriteAtomically(const std::string& path,
                              absl::FunctionRef<void(std::FILE*)> write) {
@@ -46,4 +46,4 @@ absl::Status WriteAtomically(const std::string& path,
   return absl::OkStatus();
 }
 
-}  // namespace primcache::trace
+}  // namespace primcache::process

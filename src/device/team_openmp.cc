@@ -1,0 +1,72 @@
+// Teams where oneDNN is built with OpenMP.
+
+#include "device/team.h"
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "process/fork.h"
+
+namespace primcache::device {
+namespace {
+
+// GNU's OpenMP keeps a pool for each thread, and in a forked child waits for
+// ever for the threads of that pool. If this thread's could not be released
+// before a fork, this is the first generation in which it is unusable.
+constinit thread_local uint32_t stale_from = ~uint32_t{0};
+
+void ReleasePool() {
+  // Looked up, because the OpenMP that a host has loaded may be older than 5.0.
+  static const auto pause = reinterpret_cast<int (*)(int)>(
+      dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+  // A hard pause would stop the other threads' work in LLVM's and Intel's.
+  constexpr int kSoft = 1;
+  if (stale_from <= process::Generation()) return;
+  const bool released =
+      pause != nullptr && omp_in_parallel() == 0 && (pause(kSoft), true);
+  stale_from = released ? ~uint32_t{0} : process::Generation() + 1;
+}
+
+}  // namespace
+
+Team::Team(ThreadPool* /*pool*/, int size) : size_(omp_get_max_threads()) {
+  if (size_ > 1 || size > 1) Settle(size);
+}
+
+void Team::Settle(int wanted) {
+  // Inside a parallel region oneDNN stays on the calling thread.
+  const bool alone = omp_in_parallel() != 0 ||
+                     omp_get_max_active_levels() < 1 ||
+                     stale_from <= process::Generation();
+  const int granted = alone ? 1 : std::min(wanted, omp_get_thread_limit());
+  if (granted != size_) {
+    outer_size_ = std::exchange(size_, granted);
+    omp_set_num_threads(granted);
+  }
+  if (granted > 1 && omp_get_dynamic() != 0) {
+    outer_dynamic_ = true;
+    omp_set_dynamic(0);
+  }
+}
+
+void Team::Restore() const {
+  if (outer_size_ != 0) omp_set_num_threads(outer_size_);
+  if (outer_dynamic_) omp_set_dynamic(1);
+}
+
+void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+  const Team team(nullptr, threads);
+  compile();
+}
+
+std::shared_ptr<ThreadPool> DefaultThreadPool() { return nullptr; }
+
+void PrepareThreadsForForks() { process::SetBeforeFork(ReleasePool); }
+
+}  // namespace primcache::device
+
+#endif

@@ -1,0 +1,87 @@
+// Teams where oneDNN is built with TBB, with a threadpool or with no threads.
+// These runtimes run every part of the work, however few threads turn up.
+
+#include "device/team.h"
+
+#if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "primcache/tbb_thread_pool.h"
+#include "process/fork.h"
+#include "tbb/task_arena.h"
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
+#include "oneapi/dnnl/dnnl_threadpool.h"
+#endif
+
+namespace primcache::device {
+
+Team::Team(ThreadPool* pool, int /*size*/) : Team(pool) {}
+
+void PrepareThreadsForForks() {}
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
+
+namespace {
+
+// A compile has no stream to ask, so it reads this value of its thread.
+int ExchangeConcurrency(int threads) {
+  int outer = 1;
+  dnnl_threadpool_interop_get_max_concurrency(&outer);
+  dnnl_threadpool_interop_set_max_concurrency(threads);
+  return outer;
+}
+
+class DefaultPool : public TbbThreadPool {
+ public:
+  // A forked child may have inherited TBB's locks without their holders.
+  bool get_in_parallel() const override {
+    return process::Generation() != generation_;
+  }
+
+ private:
+  const uint32_t generation_ = process::Generation();
+};
+
+}  // namespace
+
+Team::Team(ThreadPool* pool)
+    : size_(pool != nullptr ? std::max(pool->get_num_threads(), 1) : 1),
+      outer_size_(ExchangeConcurrency(size_)) {}
+
+void Team::Restore() const { ExchangeConcurrency(outer_size_); }
+
+void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+  const absl::Cleanup restore = [outer = ExchangeConcurrency(threads)] {
+    ExchangeConcurrency(outer);
+  };
+  compile();
+}
+
+std::shared_ptr<ThreadPool> DefaultThreadPool() {
+  return std::make_shared<DefaultPool>();
+}
+
+#else
+
+Team::Team(ThreadPool* /*pool*/) {
+  if (DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_TBB)
+    size_ = tbb::this_task_arena::max_concurrency();
+}
+
+void Team::Restore() const {}
+
+void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+  if (Team(nullptr).size() == threads) return compile();
+  tbb::task_arena(threads).execute(compile);
+}
+
+std::shared_ptr<ThreadPool> DefaultThreadPool() { return nullptr; }
+
+#endif
+
+}  // namespace primcache::device
+
+#endif

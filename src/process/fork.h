@@ -1,0 +1,101 @@
+// Keeps the library usable in the child of a fork(), where every other thread
+// has vanished with whatever it held. fork() waits until no thread is inside a
+// Mutex, a BriefSection or a LongSection. A hit enters none of them.
+
+#ifndef PRIMCACHE_PROCESS_FORK_H_
+#define PRIMCACHE_PROCESS_FORK_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/status/status.h"
+
+namespace primcache::process {
+
+// How many forks lie between the first process and this one.
+uint32_t Generation();
+
+// Has fork() call `hook` in the parent, before it waits for anything. There is
+// room for one.
+void SetBeforeFork(void (*hook)());
+
+// A step that never waits for a thread outside such a step. They nest.
+class BriefSection {
+ public:
+  BriefSection() { Enter(); }
+  ~BriefSection() { Leave(); }
+  BriefSection(const BriefSection&) = delete;
+  BriefSection& operator=(const BriefSection&) = delete;
+
+  static void Enter();
+  static void Leave();
+};
+
+// A step that may run the caller's code, such as a compile. They nest. fork()
+// gives these a few seconds and then goes ahead, since one could be waiting for
+// the thread that forks. oneDNN's own locks may then be held for ever in the
+// child, which status() reports.
+class LongSection {
+ public:
+  LongSection();
+  ~LongSection();
+  LongSection(const LongSection&) = delete;
+  LongSection& operator=(const LongSection&) = delete;
+
+  // Waits, for as long as fork() would, until no other thread is in one.
+  static void AwaitOthers();
+
+  static bool Interrupted();
+  static absl::Status status();
+};
+
+// Held only inside a BriefSection.
+class Mutex {
+ public:
+  void lock() {
+    BriefSection::Enter();
+    mutex_.lock();
+  }
+  void unlock() {
+    mutex_.unlock();
+    BriefSection::Leave();
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
+// Owns an object that has threads of its own. In a forked child they are gone,
+// so there the object is neither used nor destroyed.
+template <typename T>
+class Uninherited {
+ public:
+  Uninherited() = default;
+  explicit Uninherited(std::unique_ptr<T> object)
+      : object_(std::move(object)) {}
+  Uninherited(const Uninherited&) = delete;
+  Uninherited& operator=(const Uninherited&) = delete;
+  ~Uninherited() { Reset(); }
+
+  // Null in a child.
+  T* get() const {
+    return generation_ == Generation() ? object_.get() : nullptr;
+  }
+  void Reset(std::unique_ptr<T> object = nullptr) {
+    if (std::exchange(generation_, Generation()) != Generation()) {
+      [[maybe_unused]] const T* const abandoned = object_.release();
+    }
+    object_ = std::move(object);
+  }
+
+ private:
+  std::unique_ptr<T> object_;
+  uint32_t generation_ = Generation();
+};
+
+}  // namespace primcache::process
+
+#endif  // PRIMCACHE_PROCESS_FORK_H_

@@ -1,0 +1,19 @@
+add_library(life_ways OBJECT process/life_main.cc)
+target_link_libraries(life_ways PRIVATE primcache)
+target_compile_options(life_ways PRIVATE -O0)
+primcache_program(life_test $<TARGET_OBJECTS:life_ways>)
+foreach(way fork-after-parallel-work fork-during-look-ups fork-during-a-stuck-factory
+            fork-with-a-loader exit-with-a-full-cache exit-with-a-handle-in-a-static
+            exit-while-a-thread-compiles)
+  add_test(NAME Life.${way} COMMAND life_test ${way})
+  list(APPEND life_tests Life.${way})
+endforeach()
+
+add_library(life_module MODULE $<TARGET_OBJECTS:life_ways>)
+target_link_libraries(life_module PRIVATE primcache)
+add_executable(unload_test process/unload_main.cc)
+target_link_libraries(unload_test PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_test(NAME Life.unload-with-a-worker-alive COMMAND unload_test $<TARGET_FILE:life_module>)
+
+set_tests_properties(${life_tests} Life.unload-with-a-worker-alive PROPERTIES
+  TIMEOUT 120 ENVIRONMENT "OMP_NUM_THREADS=2;OMP_WAIT_POLICY=passive")
