@@ -12,7 +12,8 @@ endforeach()
 add_library(life_module MODULE $<TARGET_OBJECTS:life_ways>)
 target_link_libraries(life_module PRIVATE primcache)
 add_executable(unload_test process/unload_main.cc)
-target_link_libraries(unload_test PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# With abseil, so that it loads the C++ runtime that the packages came with.
+target_link_libraries(unload_test PRIVATE absl::status Threads::Threads ${CMAKE_DL_LIBS})
 add_test(NAME Life.unload-with-a-worker-alive COMMAND unload_test $<TARGET_FILE:life_module>)
 
 set_tests_properties(${life_tests} Life.unload-with-a-worker-alive PROPERTIES
