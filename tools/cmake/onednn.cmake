@@ -17,6 +17,8 @@ if(NOT TARGET DNNL::dnnl)
   add_library(DNNL::dnnl SHARED IMPORTED GLOBAL)
   set_target_properties(DNNL::dnnl PROPERTIES IMPORTED_LOCATION ${DNNL_LIBRARY}
     INTERFACE_INCLUDE_DIRECTORIES ${DNNL_INCLUDE_DIR})
+  # Another package's folder may hold the headers of another oneDNN.
+  include_directories(BEFORE SYSTEM ${DNNL_INCLUDE_DIR})
 endif()
 
 function(primcache_read_onednn_headers)

@@ -33,5 +33,5 @@ use_onednn() {
   ln -sfn "$dir/include/oneapi/dnnl" "$dir/alone/oneapi/dnnl"
   ln -sf "$dir"/lib/libdnnl.so* "$dir/alone"
   settings+=(-DDNNL_INCLUDE_DIR="$dir/alone" -DDNNL_LIBRARY="$dir/alone/libdnnl.so"
-    -DCMAKE_CXX_FLAGS="-isystem $dir/alone" -DCMAKE_BUILD_RPATH="$dir/alone")
+     -DCMAKE_BUILD_RPATH="$dir/alone")
 }
