@@ -3,8 +3,10 @@
 #
 #   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl | --oldest]
 #                 [CTEST_ARGUMENT...]
+#   tools/test.sh --readers [PYTEST_ARGUMENT...]
 #
-# The second group picks another build of oneDNN than the OpenMP one.
+# The second group picks another build of oneDNN than the OpenMP one. --readers
+# has Prometheus's parser, Chromium and tmux read what the tool writes.
 set -euo pipefail
 # shellcheck source=tools/setup/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
@@ -12,6 +14,12 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
 source "$root/tools/setup/onednn.sh"
 
 set_up
+if [[ ${1:-} == --readers ]]; then
+  build "$root/build" primcache_programs
+  python_environment "$root/build/readers" pytest==9.0.2 prometheus-client==0.23.1
+  exec "$root/build/readers/bin/pytest" -q -rs -p no:cacheprovider "$root/tests/readers" "${@:2}"
+fi
+
 variant=
 settings=()
 while (($# > 0)); do

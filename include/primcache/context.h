@@ -7,8 +7,10 @@
 #define PRIMCACHE_CONTEXT_H_
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -52,6 +54,17 @@ struct Options {
   // Where ops run outside a StreamScope.
   // PRIMCACHE_DEVICE, with a name for Device::Select(); the CPU.
   std::optional<Device> device = {};
+  // Files that a thread keeps up, with a last write when the context or the
+  // process ends: a JSON snapshot for `primcache top`, and Prometheus text.
+  // "%p" stands for the process ID. PRIMCACHE_STATS_FILE and
+  // PRIMCACHE_METRICS_FILE; none.
+  std::optional<std::string> stats_file = {};
+  std::optional<std::string> metrics_file = {};
+  // From 10 to 86,400,000. PRIMCACHE_STATS_INTERVAL_MS; 1000.
+  std::optional<size_t> stats_interval_ms = {};
+  // Told, on any thread, when a file that these options name cannot be read or
+  // written. Ops go on. Standard error if empty.
+  std::function<void(const absl::Status&)> on_file_error = {};
 };
 
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -98,6 +111,14 @@ class Context {
   absl::Status SetCompare(CompareOptions options);
 
   Stats GetStats() const;
+  // The statistics with the most used ops and the latest misses, explained, as
+  // versioned JSON.
+  std::string Snapshot() const;
+  // The statistics in Prometheus's text format.
+  std::string Metrics() const;
+  // These two replace the file in one step, or leave it as it was.
+  absl::Status SaveSnapshot(const std::string& path) const;
+  absl::Status SaveMetrics(const std::string& path) const;
 
  private:
   friend class runtime::Runtime;

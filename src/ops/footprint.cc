@@ -1,16 +1,16 @@
 #include "ops/footprint.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include "absl/strings/match.h"
+#include "primcache/sizing.h"
 
-namespace primcache::ops {
+namespace primcache {
 namespace {
 
-using Kind = dnnl::primitive::kind;
-
 struct Estimate {
-  Kind kind;                        // undef for any.
+  OpKind kind;                      // kCustom for any.
   std::string_view implementation;  // A part of its name.
   size_t kibibytes;
   size_t kibibytes_per_post_op;
@@ -18,32 +18,53 @@ struct Estimate {
 
 // The first that matches holds.
 constexpr Estimate kEstimates[] = {
-    {Kind::inner_product, "brg", 680, 24},
-    {Kind::matmul, "brg", 345, 24},
-    {Kind::rnn, "brg", 160, 0},
-    {Kind::undef, "brg", 64, 16},
-    {Kind::convolution, "", 42, 8},
-    {Kind::deconvolution, "", 64, 8},
-    {Kind::matmul, "", 26, 8},
-    {Kind::undef, "", 19, 6},
+    {OpKind::kInnerProduct, "brg", 680, 24},
+    {OpKind::kMatmul, "brg", 345, 24},
+    {OpKind::kRnn, "brg", 160, 0},
+    {OpKind::kCustom, "brg", 64, 16},
+    {OpKind::kConvolution, "", 42, 8},
+    {OpKind::kDeconvolution, "", 64, 8},
+    {OpKind::kMatmul, "", 26, 8},
+    {OpKind::kCustom, "", 19, 6},
 };
+
+// Of the kinds that have estimates of their own.
+OpKind KindOf(const dnnl::primitive_desc_base& descriptor) {
+  switch (static_cast<dnnl_primitive_kind_t>(descriptor.get_kind())) {
+    case dnnl_inner_product:
+      return OpKind::kInnerProduct;
+    case dnnl_matmul:
+      return OpKind::kMatmul;
+    case dnnl_rnn:
+      return OpKind::kRnn;
+    case dnnl_convolution:
+      return OpKind::kConvolution;
+    case dnnl_deconvolution:
+      return OpKind::kDeconvolution;
+    default:
+      return OpKind::kCustom;
+  }
+}
 
 }  // namespace
 
-size_t EstimateFootprint(const dnnl::primitive_desc_base& descriptor) {
-  const auto kind = static_cast<Kind>(descriptor.get_kind());
+size_t EstimateBytes(OpKind kind, std::string_view implementation,
+                     int post_ops) {
   const Estimate* estimate = kEstimates;
-  while ((estimate->kind != Kind::undef && estimate->kind != kind) ||
-         !absl::StrContains(descriptor.impl_info_str(),
-                            estimate->implementation)) {
+  while ((estimate->kind != OpKind::kCustom && estimate->kind != kind) ||
+         !absl::StrContains(implementation, estimate->implementation))
     ++estimate;
-  }
+  return 1024 * (estimate->kibibytes +
+                 estimate->kibibytes_per_post_op * std::max(post_ops, 0));
+}
+
+size_t ops::EstimateFootprint(const dnnl::primitive_desc_base& descriptor) {
   const_dnnl_primitive_attr_t attributes = nullptr;
   const_dnnl_post_ops_t post_ops = nullptr;
   dnnl_primitive_desc_get_attr(descriptor.get(), &attributes);
   dnnl_primitive_attr_get_post_ops(attributes, &post_ops);
-  return 1024 * (estimate->kibibytes +
-                 estimate->kibibytes_per_post_op * dnnl_post_ops_len(post_ops));
+  return EstimateBytes(KindOf(descriptor), descriptor.impl_info_str(),
+                       dnnl_post_ops_len(post_ops));
 }
 
-}  // namespace primcache::ops
+}  // namespace primcache

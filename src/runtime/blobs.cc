@@ -196,13 +196,12 @@ void Erase(Context& context, const void* owner) {
 Counts Count(Context& context) {
   size_t blobs = 0;
   absl::flat_hash_set<std::string> shapes;
-  Runtime::Of(context).store().EraseIf([&](const store::Node& node) {
-    if (const auto& label = LabelOf(node)) {
+  for (const store::Listed& listed : Runtime::Of(context).store().List()) {
+    if (const auto& label = LabelOf(*listed.node)) {
       ++blobs;
       if (label->session == get_cur_session_id()) shapes.insert(label->shape);
     }
-    return false;
-  });
+  }
   return {blobs, shapes.size()};
 }
 

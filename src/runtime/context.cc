@@ -4,11 +4,14 @@
 
 #include "runtime/observe.h"
 #include "runtime/runtime.h"
+#include "runtime/snapshot.h"
 
 namespace primcache {
 
 Context::Context(const Options& options)
-    : runtime_(std::make_shared<runtime::Runtime>(options)) {}
+    : runtime_(std::make_shared<runtime::Runtime>(options)) {
+  runtime_->Open();
+}
 
 Context::~Context() { runtime_->Close(); }
 
@@ -61,20 +64,22 @@ absl::Status Context::SetCompare(CompareOptions options) {
   return runtime_->inspector().SetCompare(std::move(options));
 }
 
-Stats Context::GetStats() const {
-  Stats stats = runtime_->store().Report();
-  Stats weights = runtime_->weights().Report();
-  const Counters& packs = weights.by_kind[OpKind::kReorder];
-  stats.weights = {packs.compiles,       packs.evictions,
-                   packs.compile_time,   weights.bytes.primitives,
-                   weights.bytes.pinned, weights.budget_bytes};
-  stats.comparisons = runtime_->inspector().stats();
-  stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
-  stats.onednn_cache_undercuts_budget =
-      stats.onednn_cache_capacity > 0 &&
-      (stats.budget_bytes != kUnlimited ||
-       stats.capacity < stats.onednn_cache_capacity);
-  return stats;
+Stats Context::GetStats() const { return runtime_->Report(); }
+
+std::string Context::Snapshot() const {
+  return runtime::SnapshotJson(*runtime_, /*last=*/false);
+}
+
+std::string Context::Metrics() const {
+  return runtime::PrometheusText(GetStats());
+}
+
+absl::Status Context::SaveSnapshot(const std::string& path) const {
+  return device::Guard([&] { return runtime::SaveText(path, Snapshot()); });
+}
+
+absl::Status Context::SaveMetrics(const std::string& path) const {
+  return device::Guard([&] { return runtime::SaveText(path, Metrics()); });
 }
 
 Context& DefaultContext() {

@@ -40,10 +40,9 @@ void TraceEviction(const store::Node& node) {
                    .session = this_thread.session,
                    .bytes = static_cast<int64_t>(node.bytes)},
                   [&] {
-                    const auto* cached =
-                        dynamic_cast<const CachedPlan*>(node.value.get());
-                    return cached != nullptr ? LabelOf(cached->plan)
-                                             : trace::Label{"blob"};
+                    const ops::Plan* plan = CachedPlan::In(node);
+                    return plan != nullptr ? LabelOf(*plan)
+                                           : trace::Label{"blob"};
                   });
     return absl::OkStatus();
   }).IgnoreError();

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "device/handles.h"
 #include "runtime/observe.h"
 
@@ -51,7 +53,45 @@ ThreadPool* Runtime::pool() const {
              : engine()->pool();
 }
 
+Stats Runtime::Report() {
+  Stats stats = store_.Report();
+  Stats weights = weights_.Report();
+  const Counters& packs = weights.by_kind[OpKind::kReorder];
+  stats.weights = {packs.compiles,       packs.evictions,
+                   packs.compile_time,   weights.bytes.primitives,
+                   weights.bytes.pinned, weights.budget_bytes};
+  stats.comparisons = inspector_.stats();
+  stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
+  stats.onednn_cache_undercuts_budget =
+      stats.onednn_cache_capacity > 0 &&
+      (stats.budget_bytes != kUnlimited ||
+       stats.capacity < stats.onednn_cache_capacity);
+  return stats;
+}
+
+void Runtime::ReportFileError(const absl::Status& error) const {
+  device::Guard([&] {
+    if (settings_.on_file_error) {
+      settings_.on_file_error(error);
+    } else {
+      std::fputs(absl::StrCat("primcache: ", error.message(), "\n").c_str(),
+                 stderr);
+    }
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+void Runtime::Open() {
+  if (!status().ok()) return;
+  const absl::Status started = device::Guard([&] {
+    scribe_.Reset(Scribe::Start(*this));
+    return absl::OkStatus();
+  });
+  if (!started.ok()) ReportFileError(started);
+}
+
 void Runtime::Close() {
+  scribe_.Reset();
   store_.Clear();
   weights_.Clear();
   takeover_.reset();

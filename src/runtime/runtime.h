@@ -14,6 +14,7 @@
 #include "primcache/context.h"
 #include "process/fork.h"
 #include "runtime/inspector.h"
+#include "runtime/scribe.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
@@ -28,8 +29,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   explicit Runtime(const Options& options);
   ~Runtime();
+  // Starts the threads that the settings ask for.
+  void Open();
   // For the destructor of the Context, which must not wait for this one.
   void Close();
+
+  Stats Report();
+  void ReportFileError(const absl::Status& error) const;
 
   const absl::Status& status() const { return settings_.status; }
   store::Store& store() { return store_; }
@@ -67,6 +73,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   process::Mutex workers_mutex_;
   absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;
+  process::Uninherited<Scribe> scribe_;
 };
 
 // A worker, held for the length of one call.

@@ -80,6 +80,13 @@ absl::StatusOr<std::vector<OpKind>> ParseKinds(std::string_view text) {
   return kinds;
 }
 
+absl::Status CheckRange(std::string_view name, size_t value, size_t least,
+                        size_t most) {
+  if (value >= least && value <= most) return absl::OkStatus();
+  return Invalid(name, " is ", value, " but must be from ", least, " to ",
+                 most);
+}
+
 template <typename T, typename Parse>
 absl::Status Resolve(const std::optional<T>& option, const char* variable,
                      Parse parse, T& setting) {
@@ -112,6 +119,14 @@ Settings Settings::From(const Options& options) {
                         settings.take_over_onednn_cache));
   status.Update(Resolve(options.return_memory, "PRIMCACHE_RETURN_MEMORY",
                         ParseSwitch, settings.return_memory));
+  status.Update(Resolve(options.stats_file, "PRIMCACHE_STATS_FILE", ParseText,
+                        settings.stats_file));
+  status.Update(Resolve(options.metrics_file, "PRIMCACHE_METRICS_FILE",
+                        ParseText, settings.metrics_file));
+  status.Update(Resolve(options.stats_interval_ms,
+                        "PRIMCACHE_STATS_INTERVAL_MS", ParseCount,
+                        settings.stats_interval_ms));
+  settings.on_file_error = options.on_file_error;
   const auto from_variable = [&]<typename T>(const char* name, auto parse,
                                              T& setting) {
     status.Update(Resolve(std::optional<T>(), name, parse, setting));
@@ -137,11 +152,10 @@ Settings Settings::From(const Options& options) {
     status = cpu.status();
     if (cpu.ok()) settings.device = *std::move(cpu);
   }
-  if (settings.estimate_percent < 1 || settings.estimate_percent > 10000) {
-    status.Update(Invalid("estimate_percent (PRIMCACHE_ESTIMATE_PERCENT) is ",
-                          settings.estimate_percent,
-                          " but must be from 1 to 10000"));
-  }
+  status.Update(CheckRange("estimate_percent (PRIMCACHE_ESTIMATE_PERCENT)",
+                           settings.estimate_percent, 1, 10000));
+  status.Update(CheckRange("stats_interval_ms (PRIMCACHE_STATS_INTERVAL_MS)",
+                           settings.stats_interval_ms, 10, 86'400'000));
   return settings;
 }
 

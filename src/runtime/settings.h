@@ -25,6 +25,10 @@ struct Settings {
   CompareOptions compare;
   // Set if `status` is OK.
   std::optional<Device> device;
+  std::string stats_file;
+  std::string metrics_file;
+  size_t stats_interval_ms = 1000;
+  std::function<void(const absl::Status&)> on_file_error;
 
   // Names the first malformed variable, whose setting keeps its default.
   absl::Status status;

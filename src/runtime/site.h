@@ -33,6 +33,11 @@ struct CachedPlan : Cached {
   static const ops::Plan& Of(const store::Value& value) {
     return static_cast<const CachedPlan&>(value).plan;
   }
+  // Null for a blob that is no primitive.
+  static const ops::Plan* In(const store::Node& node) {
+    const auto* cached = dynamic_cast<const CachedPlan*>(node.value.get());
+    return cached != nullptr ? &cached->plan : nullptr;
+  }
   static store::Made Make(ops::Plan plan, const Settings& settings,
                           std::optional<Label> label = {}) {
     const size_t bytes = plan.bytes * settings.estimate_percent / 100;
@@ -48,13 +53,24 @@ struct CachedPlan : Cached {
 
 inline store::KeyView View(const Key& key) { return {key.words(), key.Hash()}; }
 
-// Ends a signature with what else its primitive depends on.
-inline void AddTarget(Key& key, const device::Engine& engine, int threads,
-                      MathMode math) {
-  key.EndSignature(static_cast<uint64_t>(math) |
-                   static_cast<uint64_t>(threads & 0xfffff) << 4 |
-                   uint64_t{engine.id()} << 24);
-}
+// What else a primitive depends on. In a typed op's key it is the last word.
+struct TargetBits {
+  static TargetBits Of(std::span<const uint64_t> key) {
+    const uint64_t bits = key.back() >> 8;
+    return {static_cast<uint32_t>(bits >> 24),
+            static_cast<int>(bits >> 4 & 0xfffff),
+            static_cast<MathMode>(bits & 0xf)};
+  }
+  void End(Key& key) const {
+    key.EndSignature(static_cast<uint64_t>(math) |
+                     static_cast<uint64_t>(threads & 0xfffff) << 4 |
+                     uint64_t{engine} << 24);
+  }
+
+  uint32_t engine;
+  int threads;
+  MathMode math;
+};
 
 class Site {
  public:
@@ -64,7 +80,7 @@ class Site {
   Worker& worker() const { return lease_.worker(); }
 
   void AddTarget(Key& key) const {
-    runtime::AddTarget(key, *worker().stream().engine(), team_.size(), math_);
+    TargetBits{worker().stream().engine()->id(), team_.size(), math_}.End(key);
   }
   // A caller-made primitive gets its reference from its factory, so one that is
   // to be compared is compiled anew.

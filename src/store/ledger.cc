@@ -26,6 +26,7 @@ Counters& operator+=(Counters& sum, const Counters& more) {
   sum.compiles += more.compiles;
   sum.evictions += more.evictions;
   sum.compile_time += more.compile_time;
+  sum.recompiles += more.recompiles;
   return sum;
 }
 
@@ -100,7 +101,7 @@ void Ledger::Admit(const std::shared_ptr<Node>& node) {
                  static_cast<double>(node->make_time.count()));
   std::move(undo).Cancel();
   bytes_.primitives += node->bytes;
-  node->used = ++clock_;
+  node->admitted = node->used = ++clock_;
   node->link = node;
   node->state = Node::State::kCached;
 }
@@ -110,7 +111,8 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   Node& node = *slot->node;
   ReadHitLogs();
   table.log().Reserve(table.size() + 1);
-  if (node.state == Node::State::kMaking) {
+  const bool compiled = node.state == Node::State::kMaking;
+  if (compiled) {
     Admit(slot->node);
   } else {
     Use(node);
@@ -138,6 +140,10 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
     ++(miss ? counters->misses : counters->hits);
   }
 
+  ++node.uses;
+  if (miss)
+    history_.NoteMiss(node, scope.session, compiled, /*cached=*/true, clock_);
+
   if (scope.session == kClearingSession) {
     slot->shape = group;
     Touch(*group);
@@ -148,13 +154,19 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   return miss;
 }
 
-void Ledger::CountUncached(OpKind kind, SessionId session) {
+void Ledger::CountUncached(const Node& node, SessionId session) {
   ++SessionFor(session).counters.misses;
-  ++by_kind_[Index(kind)].misses;
+  ++by_kind_[Index(node.kind)].misses;
+  history_.NoteMiss(node, session, node.state == Node::State::kMaking,
+                    /*cached=*/false, clock_);
 }
 
-void Ledger::CountCompile(const Node& node, SessionId session) {
-  const Counters compile = {.compiles = 1, .compile_time = node.make_time};
+void Ledger::CountCompile(Node& node, SessionId session) {
+  node.past = history_.PastOf(node.key.view().hash);
+  const Counters compile = {
+      .compiles = 1,
+      .compile_time = node.make_time,
+      .recompiles = node.past == Past::kEvicted ? 1U : 0U};
   SessionFor(session).counters += compile;
   by_kind_[Index(node.kind)] += compile;
 }
@@ -324,6 +336,7 @@ void Ledger::EraseIfEmpty(Group& group) {
 }
 
 void Ledger::RemoveSlot(Slot& slot) {
+  slot.node->uses += slot.hits.count();
   slot.entry->group->session->bytes -= slot.bytes;
   bytes_.front_tables -= slot.bytes;
   meter_->freed += slot.bytes;
@@ -337,6 +350,8 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   }
   node.evicted = cause == Cause::kLimit;
   if (node.evicted) ++by_kind_[Index(node.kind)].evictions;
+  history_.NoteDeparture(node.key.view().hash,
+                         node.evicted ? Past::kEvicted : Past::kDropped);
   bytes_.primitives -= node.bytes;
   nodes_.erase(node.id);
   unmap_(node);
@@ -418,6 +433,19 @@ void Ledger::SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep) {
   UpdateIdleness(session);
   ReadHitLogs();
   FitSession(session, nullptr, sweep);
+}
+
+std::vector<Listed> Ledger::List() const {
+  std::vector<Listed> list;
+  list.reserve(nodes_.size());
+  for (const auto& [id, node] : nodes_) {
+    Listed& listed =
+        list.emplace_back(Listed{node->link, node->admitted, node->uses});
+    for (const auto& [group, entry] : node->entries) {
+      for (const auto& slot : entry->slots) listed.uses += slot->hits.count();
+    }
+  }
+  return list;
 }
 
 Stats Ledger::Report() const {

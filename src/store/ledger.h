@@ -44,6 +44,14 @@ struct Limits {
   bool charges_records = true;
 };
 
+// A node that was cached when the list was made. Only what is written once may
+// be read.
+struct Listed {
+  std::shared_ptr<const Node> node;
+  uint64_t admitted;
+  uint64_t uses;
+};
+
 // What one operation removed. Its destructor tells the front tables, so it
 // must be declared before the lock that it is used under.
 class Sweep {
@@ -86,8 +94,8 @@ class Ledger {
   bool Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
             const Scope& scope, Sweep& sweep);
   // For a call that ran without an entry.
-  void CountUncached(OpKind kind, SessionId session);
-  void CountCompile(const Node& node, SessionId session);
+  void CountUncached(const Node& node, SessionId session);
+  void CountCompile(Node& node, SessionId session);
 
   void AddTable(FrontTable& table);
   // Forgets a thread: its table, the `slots` that were in it, and its entries
@@ -110,6 +118,8 @@ class Ledger {
   // What counts against the budget.
   size_t Charged() const;
   Stats Report() const;
+  std::vector<Listed> List() const;
+  const History& history() const { return history_; }
 
  private:
   enum class Cause { kLimit, kRequest, kThreadExit };
@@ -146,6 +156,7 @@ class Ledger {
   const std::shared_ptr<Meter> meter_;
   const std::function<void(const Node&)> unmap_;
   Policy policy_;
+  History history_;
   absl::flat_hash_map<Policy::Id, Node*> nodes_;
   uint64_t clock_ = 0;
   std::vector<HitLog::Hit> hits_;

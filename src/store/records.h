@@ -26,6 +26,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "primcache/stats.h"
+#include "store/history.h"
 #include "store/hit_log.h"
 #include "store/key_view.h"
 
@@ -107,6 +108,10 @@ struct Node {
   // Its name to the policy, and the ledger's clock at its last known use.
   uint64_t id = 0;
   uint64_t used = 0;
+  // The clock when it was cached, and its uses but for the hits of live slots.
+  uint64_t admitted = 0;
+  uint64_t uses = 0;
+  Past past = Past::kNone;
   bool thread_bound = false;
   // Stays without entries: threads that used it have exited.
   bool retained = false;
@@ -124,6 +129,7 @@ struct Slot {
   std::atomic<bool> revoked{false};
   OpKind kind = OpKind::kCustom;
   HitLog::Mark mark;
+  Tally hits;
   // The slot that was hit after this one last time, if the table is still in
   // that epoch.
   Slot* successor = nullptr;

@@ -214,7 +214,7 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
 Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,
                         FrontTable& table, const Scope& scope, Sweep& sweep) {
   if (!cacheable || !ledger_.Fits(*slot, scope.session)) {
-    ledger_.CountUncached(slot->kind, scope.session);
+    ledger_.CountUncached(*slot->node, scope.session);
     slot->revoked = true;
     return {std::move(slot), true};
   }
@@ -340,6 +340,16 @@ void Store::ReturnMemory([[maybe_unused]] When when) {
 size_t Store::Charged() const {
   const std::lock_guard lock(mutex_);
   return ledger_.Charged();
+}
+
+std::vector<Listed> Store::List() const {
+  const std::lock_guard lock(mutex_);
+  return ledger_.List();
+}
+
+std::vector<Miss> Store::RecentMisses() const {
+  const std::lock_guard lock(mutex_);
+  return ledger_.history().RecentMisses();
 }
 
 Stats Store::Report() const {

@@ -67,6 +67,7 @@ class Store {
   void CountHit(FrontTable& table, Slot& slot) {
     table.log().Record(slot.mark);
     slot.session_hits->Increment();
+    slot.hits.Increment();
     table.hits(slot.kind).Increment();
     ledger_.Touch(slot);
   }
@@ -103,6 +104,8 @@ class Store {
 
   size_t Charged() const;
   Stats Report() const;
+  std::vector<Listed> List() const;
+  std::vector<Miss> RecentMisses() const;
 
  private:
   class Map;

@@ -11,10 +11,16 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "cli/advise.h"
 #include "cli/devices.h"
 #include "cli/footprint.h"
 #include "cli/replay/replay.h"
+#include "cli/report/report.h"
+#include "cli/stats.h"
 #include "cli/terminal.h"
+#include "cli/top/top.h"
 #include "primcache/context.h"
 
 namespace primcache::cli {
@@ -78,6 +84,29 @@ absl::StatusOr<std::string> ReadDevice(const std::string& text) {
   return text;
 }
 
+auto ListBetween(size_t least, size_t most) {
+  return [=](const std::string& text) -> absl::StatusOr<std::vector<size_t>> {
+    std::vector<size_t> values;
+    for (std::string_view item : absl::StrSplit(text, ',')) {
+      const absl::StatusOr<size_t> value =
+          Between(least, most)(std::string(item));
+      if (!value.ok()) return value.status();
+      values.push_back(*value);
+    }
+    return values;
+  };
+}
+
+// 0.9, 90 and 90% are the same.
+absl::StatusOr<double> ReadRate(const std::string& text) {
+  const std::string_view number = absl::StripSuffix(text, "%");
+  if (double rate = 0;
+      absl::SimpleAtod(number, &rate) && rate >= 0 && rate <= 100)
+    return rate > 1 || number != text ? rate / 100 : rate;
+  return absl::InvalidArgumentError("\"" + text +
+                                    "\" is not a rate such as 0.9 or 90%");
+}
+
 void AddJson(CLI::App& app, bool& json) {
   app.add_flag("--json", json, "Print one JSON object");
 }
@@ -136,6 +165,67 @@ void AddFootprint(CLI::App& parent, Command& command) {
   app.callback([&] { command = [] { return Footprint(options); }; });
 }
 
+void AddStats(CLI::App& parent, Command& command) {
+  static StatsOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "stats", "Show the hit rate, and where the time and the memory go");
+  app.add_option(
+         "FILE", options.files,
+         "ONEDNN_VERBOSE logs, traces or one snapshot; - for standard input")
+      ->required();
+  AddValue(app, "--fail-under", "RATE", options.fail_under, ReadRate,
+           "Exit with 1 if the hit rate is unknown or below this, such as 90%");
+  AddValue(app, "--top", "N", options.top, Between<size_t>(1),
+           "How many ops and sessions to list");
+  AddJson(app, options.json);
+  app.callback([&] { command = [] { return ShowStats(options); }; });
+}
+
+void AddAdviceOptions(CLI::App& app, AdviceOptions& options) {
+  app.add_option("FILE", options.files,
+                 "ONEDNN_VERBOSE logs or traces; - for standard input")
+      ->required();
+  AddValue(app, "--capacities", "N,N...", options.capacities,
+           ListBetween(0, kUnlimited), "The capacities to model");
+  AddValue(app, "--buckets", "N,N...", options.multiples,
+           ListBetween(1, size_t{1} << 30),
+           "The multiples to try padding the input to");
+}
+
+void AddAdvise(CLI::App& parent, Command& command) {
+  static AdviceOptions options;
+  static bool json = false;
+  CLI::App& app = *parent.add_subcommand(
+      "advise",
+      "Model other capacities and padded inputs, and say what to change");
+  AddAdviceOptions(app, options);
+  AddJson(app, json);
+  app.callback([&] { command = [] { return Advise(options, json); }; });
+}
+
+void AddReport(CLI::App& parent, Command& command) {
+  static AdviceOptions options;
+  static std::string output = "-";
+  CLI::App& app = *parent.add_subcommand(
+      "report", "Write the advice as one HTML page, with charts");
+  AddAdviceOptions(app, options);
+  app.add_option("-o,--output", output,
+                 "Where to write it; standard output if left out")
+      ->type_name("FILE");
+  app.callback([&] { command = [] { return Report(options, output); }; });
+}
+
+void AddTop(CLI::App& parent, Command& command) {
+  static std::string file;
+  static bool once = false;
+  CLI::App& app =
+      *parent.add_subcommand("top", "Follow a running program's cache");
+  app.add_option("FILE", file, "The program's PRIMCACHE_STATS_FILE")
+      ->required();
+  app.add_flag("--once", once, "Print one view and exit");
+  app.callback([&] { command = [] { return Top(file, once); }; });
+}
+
 void AddDevices(CLI::App& parent, Command& command) {
   static bool json = false;
   CLI::App& app =
@@ -157,6 +247,10 @@ int Main(int argc, char** argv) {
   Command command = [&] { return Replay(built_in); };
   CLI::Option* json = app.add_flag(
       "--json", built_in.json, "Print the built-in replay as one JSON object");
+  AddStats(app, command);
+  AddAdvise(app, command);
+  AddReport(app, command);
+  AddTop(app, command);
   AddReplay(app, command);
   AddFootprint(app, command);
   AddDevices(app, command);

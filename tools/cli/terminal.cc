@@ -9,6 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "primcache/session.h"
 
 namespace primcache::cli {
 
@@ -26,6 +28,38 @@ std::string Printable(std::string_view text) {
 
 void Say(std::string_view message) {
   std::cerr << "primcache: " << Printable(message) << '\n';
+}
+
+std::string Paragraph(std::string_view text) {
+  constexpr size_t kColumns = 80;
+  std::string lines;
+  size_t start = 0;
+  const std::string printable = Printable(text);
+  for (std::string_view word : absl::StrSplit(printable, ' ')) {
+    if (!lines.empty()) {
+      const bool fits = lines.size() - start + 1 + word.size() <= kColumns;
+      if (!fits) start = lines.size() + 1;
+      lines += fits ? " " : "\n  ";
+    }
+    lines += word;
+  }
+  return lines + "\n";
+}
+
+std::string Clipped(std::string_view text, size_t most) {
+  return text.size() <= most ? std::string(text)
+                             : absl::StrCat(text.substr(0, most - 3), "...");
+}
+
+std::string SessionName(int64_t id) {
+  if (id == kDefaultSession) return "default";
+  return id == kClearingSession ? "clearing" : absl::StrCat(id);
+}
+
+// Never rounded up to all.
+std::string FormatShare(double share) {
+  return absl::StrFormat("%.1f%%",
+                         share < 1 ? std::min(100 * share, 99.9) : 100 * share);
 }
 
 std::string FormatCount(uint64_t count) {

@@ -18,6 +18,13 @@ std::string Printable(std::string_view text);
 // Writes "primcache: message" to standard error.
 void Say(std::string_view message);
 
+// Printable, in lines of up to 80 columns. The later ones are indented.
+std::string Paragraph(std::string_view text);
+// Ends in "..." if it is longer than `most`.
+std::string Clipped(std::string_view text, size_t most);
+
+std::string SessionName(int64_t id);        // default, clearing or the number
+std::string FormatShare(double share);      // 82.5%
 std::string FormatCount(uint64_t count);    // 19,906
 std::string FormatBytes(double bytes);      // 1.5 MiB
 std::string FormatSeconds(double seconds);  // 12.3 ms
@@ -29,6 +36,8 @@ class Table {
 
   void Add(std::vector<std::string> cells);
   std::string Text() const;
+  const std::string& alignment() const { return alignment_; }
+  const std::vector<std::vector<std::string>>& rows() const { return rows_; }
 
  private:
   std::string alignment_;

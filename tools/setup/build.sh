@@ -39,6 +39,18 @@ the oldest): $*"
   printf '%s' "$dir $*" >"$dir/.specs"
 }
 
+# python_environment DIR PIP_ARGUMENT...: makes DIR hold these PyPI packages.
+python_environment() {
+  local dir=$1
+  shift
+  [[ -f $dir/.specs && $(<"$dir/.specs") == "$dir $*" ]] && return
+  say "installing packages from PyPI into ${dir#"$root"/}"
+  rm -rf "$dir"
+  logged "$dir.log" python3 -m venv "$dir"
+  logged "$dir.log" "$dir/bin/pip" install "$@"
+  printf '%s' "$dir $*" >"$dir/.specs"
+}
+
 has_cmake() {
   local version
   version=$(cmake --version 2>/dev/null | sed -n '1s/[^0-9]*//p')

@@ -1,18 +1,6 @@
 # shellcheck shell=bash
 # Other builds of oneDNN to test with. Sourced after build.sh.
 
-# python_environment DIR PIP_ARGUMENT...: makes DIR hold these PyPI packages.
-python_environment() {
-  local dir=$1
-  shift
-  [[ -f $dir/.specs && $(<"$dir/.specs") == "$dir $*" ]] && return
-  say "installing packages from PyPI into ${dir#"${root:?}"/}"
-  rm -rf "$dir"
-  logged "$dir.log" python3 -m venv "$dir"
-  logged "$dir.log" "$dir/bin/pip" install "$@"
-  printf '%s' "$dir $*" >"$dir/.specs"
-}
-
 # use_onednn BUILD: installs it, and adds to `settings` what CMake needs.
 use_onednn() {
   local dir=${root:?}/build/onednn-$1

@@ -187,7 +187,7 @@ RebuiltOp LoggedOp::Finish() {
       signature().math = FromName<MathMode>(value.substr(0, value.find(':')))
                              .value_or(MathMode::kDefault);
     } else if (name != "attr-scratchpad" && name != "attr-deterministic" &&
-               name != "attr-acc-mode") {
+               name != "attr-acc-mode" && name != "attr-oscale") {
       throw Unsupported(absl::StrCat("the attribute ", name));
     }
   }

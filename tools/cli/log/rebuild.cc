@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "cli/log/legacy.h"
 #include "cli/log/logged_op.h"
 
 namespace primcache::cli {
@@ -308,7 +309,8 @@ absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line) {
     return absl::UnimplementedError(absl::StrCat(line.kind, ": no typed op"));
   }
   try {
-    LoggedOp op(line, reader->kind);
+    const ModernLine modern(line);
+    LoggedOp op(modern, reader->kind);
     reader->read(op);
     return op.Finish();
   } catch (const Unsupported& reason) {

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "cli/log/line_reader.h"
+#include "cli/log/text_file.h"
 
 namespace primcache::cli {
 namespace {
@@ -92,7 +92,8 @@ absl::StatusOr<LogDamage> ReadVerboseLogs(std::span<const std::string> paths,
   VerboseScanner scanner(std::move(visit));
   for (const std::string& path : paths) {
     absl::Status status = scanner.EndFile(
-        path, ForEachLine(path, [&](std::string_view text, size_t number) {
+        path,
+        TextFile(path).ForEachLine([&](std::string_view text, size_t number) {
           scanner.Scan(text, path, number);
         }));
     if (!status.ok()) return status;

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "cli/log/line_reader.h"
 #include "cli/log/problem.h"
+#include "cli/log/text_file.h"
 #include "cli/replay/workload.h"
 
 namespace primcache::cli {
@@ -137,7 +137,7 @@ absl::StatusOr<Workload> LoadProblemLists(Context& context,
     size_t readable = 0;
     std::string first_failure;
     absl::Status status =
-        ForEachLine(path, [&](std::string_view line, size_t number) {
+        TextFile(path).ForEachLine([&](std::string_view line, size_t number) {
           for (const std::string& text : Problems(line)) {
             absl::StatusOr<RebuiltOp> op =
                 text.starts_with("--")

@@ -1,15 +1,14 @@
 #include "cli/replay/replay.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
 #include <iostream>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "cli/output_file.h"
 #include "cli/replay/outcome.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
@@ -54,13 +53,8 @@ RunOp MakeRunner(Context& context, const Workload& workload,
 }
 
 absl::Status StartTrace(const ReplayOptions& options) {
-  // Now, and not after a long replay.
-  const std::filesystem::path folder =
-      std::filesystem::absolute(options.trace).parent_path();
-  if (!std::filesystem::exists(options.trace) &&
-      access(folder.c_str(), W_OK) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot write " + options.trace);
-  }
+  TRY(CheckIsNoInput(options.trace, options.files));
+  TRY(CheckWritable(options.trace));
   for (const std::string& plugin : options.plugins) {
     if (dlopen(std::filesystem::absolute(plugin).c_str(), RTLD_NOW) != nullptr)
       continue;

@@ -1,4 +1,4 @@
-#include "cli/log/line_reader.h"
+#include "cli/log/text_file.h"
 
 #include <unistd.h>
 #include <zlib.h>
@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -62,26 +63,46 @@ std::string DisplayName(const std::string& path) {
   return path == "-" ? "standard input" : path;
 }
 
-absl::Status ForEachLine(
-    const std::string& path,
-    absl::FunctionRef<void(std::string_view line, size_t number)> visit) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
-      path == "-" ? gzdopen(dup(STDIN_FILENO), "rb")
-                  : gzopen(path.c_str(), "rb"),
-      gzclose);
-  if (file == nullptr) {
-    return absl::ErrnoToStatus(errno, "cannot open " + DisplayName(path));
-  }
-  gzbuffer(file.get(), kChunkBytes / 2);
-
+struct TextFile::State {
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file{nullptr, gzclose};
+  int cause = 0;
   Decoder decoder;
-  std::vector<char> chunk(kChunkBytes);
+  std::vector<char> chunk = std::vector<char>(kChunkBytes);
+  std::string_view peeked;
+};
+
+TextFile::TextFile(const std::string& path)
+    : path_(path), state_(std::make_unique<State>()) {
+  state_->file.reset(path == "-" ? gzdopen(dup(STDIN_FILENO), "rb")
+                                 : gzopen(path.c_str(), "rb"));
+  state_->cause = errno;
+  if (state_->file != nullptr) gzbuffer(state_->file.get(), kChunkBytes / 2);
+}
+
+TextFile::~TextFile() = default;
+
+std::string_view TextFile::Peek() {
+  State& state = *state_;
+  if (!state.peeked.empty() || state.file == nullptr) return state.peeked;
+  if (!status().ok()) return {};
+  const int size = gzread(state.file.get(), state.chunk.data(), kChunkBytes);
+  state.cause = errno;
+  if (size > 0)
+    state.peeked =
+        state.decoder.Decode({state.chunk.data(), static_cast<size_t>(size)});
+  return state.peeked;
+}
+
+std::string_view TextFile::Take() {
+  Peek();
+  return std::exchange(state_->peeked, {});
+}
+
+absl::Status TextFile::ForEachLine(
+    absl::FunctionRef<void(std::string_view line, size_t number)> visit) {
   std::string partial;
   size_t number = 1;
-  int size = 0;
-  while ((size = gzread(file.get(), chunk.data(), kChunkBytes)) > 0) {
-    std::string_view text =
-        decoder.Decode({chunk.data(), static_cast<size_t>(size)});
+  for (std::string_view text; !(text = Take()).empty();) {
     for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos;
          text.remove_prefix(end + 1)) {
       const std::string_view line = text.substr(0, end);
@@ -96,21 +117,24 @@ absl::Status ForEachLine(
       partial.erase(0, cut);
     }
   }
-  const int cause = errno;
   if (!partial.empty()) visit(partial, number);
+  absl::Status ended = status();
+  if (!absl::IsDataLoss(ended)) return ended;
+  return absl::DataLossError(
+      absl::StrCat(ended.message(), " at line ", number));
+}
 
+absl::Status TextFile::status() const {
+  const std::string name = DisplayName(path_);
+  if (state_->file == nullptr)
+    return absl::ErrnoToStatus(state_->cause, "cannot open " + name);
   int code = Z_OK;
-  gzerror(file.get(), &code);
+  gzerror(state_->file.get(), &code);
   if (code == Z_OK) return absl::OkStatus();
-  if (code == Z_ERRNO) {
-    return absl::ErrnoToStatus(cause, "cannot read " + DisplayName(path));
-  }
-  if (code == Z_BUF_ERROR) {
-    return absl::DataLossError(
-        absl::StrCat(DisplayName(path), " is cut short at line ", number));
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(DisplayName(path), " is a damaged gzip file"));
+  if (code == Z_ERRNO)
+    return absl::ErrnoToStatus(state_->cause, "cannot read " + name);
+  if (code == Z_BUF_ERROR) return absl::DataLossError(name + " is cut short");
+  return absl::InvalidArgumentError(name + " is a damaged gzip file");
 }
 
 }  // namespace primcache::cli

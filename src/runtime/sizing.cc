@@ -1,0 +1,38 @@
+#include "primcache/sizing.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "store/policy.h"
+
+namespace primcache {
+
+struct CacheModel::State {
+  size_t capacity = 0;
+  size_t bytes = 0;
+  store::Policy policy;
+  absl::flat_hash_map<uint64_t, size_t> cached;
+};
+
+CacheModel::CacheModel(size_t capacity) : state_(std::make_unique<State>()) {
+  state_->capacity = capacity;
+  state_->policy.SetRoom({.items = capacity});
+}
+
+CacheModel::~CacheModel() = default;
+
+bool CacheModel::Use(uint64_t id, size_t bytes) {
+  auto& [capacity, total, policy, cached] = *state_;
+  if (capacity == 0) return false;
+  if (!cached.try_emplace(id, bytes).second) {
+    policy.Touch(id);
+    return true;
+  }
+  policy.Insert(id, bytes, 1);
+  total += bytes;
+  if (cached.size() > capacity)
+    total -= cached.extract(policy.Evict()).mapped();
+  return false;
+}
+
+size_t CacheModel::bytes() const { return state_->bytes; }
+
+}  // namespace primcache

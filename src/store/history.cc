@@ -1,0 +1,60 @@
+#include "store/history.h"
+
+#include <algorithm>
+#include <new>
+
+#include "store/records.h"
+
+namespace primcache::store {
+
+std::array<size_t, 3> History::BitsOf(uint64_t hash, Past how) {
+  hash = (hash + static_cast<uint64_t>(how)) * 0x9e3779b97f4a7c15;
+  return {(hash >> 7) % kBits, (hash >> 26) % kBits, (hash >> 45) % kBits};
+}
+
+void History::NoteDeparture(uint64_t hash, Past how) {
+  if (departed_ == nullptr)
+    departed_.reset(new (std::nothrow) std::bitset<kBits>());
+  if (departed_ == nullptr) return;
+  if (PastOf(hash) != how && ++departures_ % kMostDepartures == 0)
+    departed_->reset();
+  for (size_t bit : BitsOf(hash, how)) (*departed_)[bit] = true;
+}
+
+Past History::PastOf(uint64_t hash) const {
+  if (departed_ == nullptr) return Past::kNone;
+  for (Past how : {Past::kEvicted, Past::kDropped}) {
+    if (std::ranges::all_of(BitsOf(hash, how),
+                            [&](size_t bit) { return (*departed_)[bit]; }))
+      return how;
+  }
+  return Past::kNone;
+}
+
+void History::NoteMiss(const Node& node, SessionId session, bool compiled,
+                       bool cached, uint64_t order) {
+  Miss& miss = misses_[missed_ % misses_.size()];
+  const std::span words = node.key.view().words;
+  try {
+    miss.key.assign(words.begin(), words.end());
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  miss.session = session;
+  miss.compiled = compiled;
+  miss.cached = cached;
+  miss.past = node.past;
+  miss.compile_time = compiled ? node.make_time : std::chrono::nanoseconds(0);
+  miss.when = std::chrono::steady_clock::now();
+  miss.order = order;
+  ++missed_;
+}
+
+std::vector<Miss> History::RecentMisses() const {
+  std::vector<Miss> recent;
+  for (size_t back = 1; back <= std::min(missed_, misses_.size()); ++back)
+    recent.push_back(misses_[(missed_ - back) % misses_.size()]);
+  return recent;
+}
+
+}  // namespace primcache::store

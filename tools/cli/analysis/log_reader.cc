@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "cli/analysis/readers.h"
+#include "cli/log/rebuild.h"
+#include "primcache/sizing.h"
+
+namespace primcache::cli {
+namespace {
+
+using Event = VerboseLine::Event;
+
+// More than any primitive creates, so that a broken log cannot pile them up.
+constexpr size_t kMostNested = 256;
+
+void Describe(const VerboseLine& line, SeenOp& op) {
+  op.kind = line.kind;
+  op.implementation = line.implementation;
+  op.problem = line.problem;
+  if (absl::StatusOr<RebuiltOp> rebuilt = Rebuild(line); rebuilt.ok())
+    op.typed = std::move(rebuilt->signature);
+  op.bytes =
+      EstimateBytes(FromName<OpKind>(line.kind).value_or(OpKind::kCustom),
+                    line.implementation,
+                    op.typed ? static_cast<int>(op.typed->post_ops.size()) : 0);
+}
+
+}  // namespace
+
+LogReader::LogReader(Activity& activity, Keep keep)
+    : activity_(activity),
+      keep_(keep),
+      table_(activity),
+      scanner_([this](const VerboseLine& line) { Add(line); }) {}
+
+absl::Status LogReader::Read(TextFile& file) {
+  return scanner_.EndFile(
+      file.path(), file.ForEachLine([&](std::string_view text, size_t number) {
+        scanner_.Scan(text, file.path(), number);
+      }));
+}
+
+void LogReader::Add(const VerboseLine& line) {
+  const uint32_t index =
+      table_.IndexOf(line.signature, [&](SeenOp& op) { Describe(line, op); });
+  SeenOp& op = activity_.ops[index];
+  const double seconds = line.milliseconds / 1000;
+  if (line.event == Event::kExecute) {
+    ++op.totals.executions;
+    op.totals.execute_seconds += seconds;
+    if (keep_ == Keep::kLookUps && !has_creates_)
+      activity_.look_ups.push_back({index, op.totals.executions == 1});
+    return;
+  }
+  // Their time is within their parent's.
+  if (line.event == Event::kNestedHit || line.event == Event::kNestedMiss) {
+    if (nested_.size() < kMostNested) nested_.push_back(index);
+    return;
+  }
+  if (!std::exchange(has_creates_, true)) activity_.look_ups.clear();
+  const bool miss = line.event == Event::kCreateMiss;
+  if (miss) {
+    ++(op.totals.hits + op.totals.misses == 0
+           ? op.totals.first_time_misses
+           : op.totals.misses_after_eviction);
+    op.totals.compile_seconds += seconds;
+    if (!nested_.empty()) op.nested = std::exchange(nested_, {});
+  }
+  ++(miss ? op.totals.misses : op.totals.hits);
+  if (keep_ == Keep::kLookUps) activity_.look_ups.push_back({index, miss});
+}
+
+void LogReader::Finish() {
+  activity_.knows_hits = has_creates_;
+  activity_.damage = scanner_.damage();
+}
+
+}  // namespace primcache::cli

@@ -1,0 +1,109 @@
+#include "cli/analysis/snapshot_file.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "cli/analysis/json_file.h"
+#include "cli/analysis/readers.h"
+#include "cli/status_macros.h"
+#include "cli/terminal.h"
+
+namespace primcache::cli {
+namespace {
+
+constexpr int kNewestVersion = 1;
+
+uint64_t Count(const Json& object, const char* name) {
+  const Json& value = object.at(name);
+  if (!value.is_number_unsigned())
+    throw std::invalid_argument(absl::StrCat(name, " is not a count"));
+  return value;
+}
+
+std::optional<uint64_t> Limit(const Json& object, const char* name) {
+  if (object.at(name).is_null()) return std::nullopt;
+  return Count(object, name);
+}
+
+SessionId SessionOf(const Json& object) {
+  if (!object.at("session").is_number_integer())
+    throw std::invalid_argument("a session is not a whole number");
+  return object.at("session");
+}
+
+Totals TotalsOf(const Json& counters) {
+  const uint64_t recompiles = Count(counters, "recompiles");
+  return {.executions = Count(counters, "hits") + Count(counters, "misses"),
+          .hits = Count(counters, "hits"),
+          .misses = Count(counters, "misses"),
+          .first_time_misses =
+              std::max(Count(counters, "compiles"), recompiles) - recompiles,
+          .misses_after_eviction = recompiles,
+          .compile_seconds = counters.at("compile_seconds")};
+}
+
+Activity ActivityOf(const Json& json) {
+  Activity activity;
+  activity.source = Activity::Source::kSnapshot;
+  activity.total = TotalsOf(json.at("total"));
+  activity.distinct_signatures = activity.total.first_time_misses;
+  activity.bytes = Count(json.at("bytes"), "total");
+  activity.reorder_seconds = json.at("weights").at("pack_seconds");
+  for (const Json& kind : json.at("by_kind"))
+    activity.by_kind[kind.at("kind")] = TotalsOf(kind);
+  for (const Json& session : json.at("by_session"))
+    activity.by_session[SessionOf(session)] = TotalsOf(session);
+  for (const Json& listed : json.at("ops")) {
+    SeenOp& op = activity.ops.emplace_back();
+    op.signature = listed.at("signature");
+    op.kind = listed.at("kind");
+    op.implementation = listed.at("implementation");
+    DescribeTyped(op);
+    op.totals = {.executions = Count(listed, "uses"),
+                 .compile_seconds = listed.at("compile_seconds")};
+    op.repacks_weights =
+        listed.at("repacks_weights") && op.totals.executions > 1;
+  }
+  if (const uint64_t evictions = Count(json.at("weights"), "evictions");
+      evictions > 0) {
+    activity.remarks.push_back(absl::StrCat(
+        "Packed weights were evicted ", FormatCount(evictions),
+        " times, and are then packed again. Raise PRIMCACHE_WEIGHT_BUDGET."));
+  }
+  if (json.at("onednn_cache_undercuts_budget")) {
+    activity.remarks.emplace_back(
+        "oneDNN's own cache keeps what this one evicts, so the budget does not "
+        "hold. Set PRIMCACHE_TAKE_OVER_ONEDNN_CACHE=1.");
+  }
+  return activity;
+}
+
+}  // namespace
+
+absl::StatusOr<SnapshotFile> SnapshotFile::Read(TextFile& file) {
+  SnapshotFile snapshot;
+  TRY(ReadJson(file, "snapshot", [&](const Json& json) {
+    CheckVersion(json.at("primcache_snapshot"), kNewestVersion);
+    snapshot.activity = ActivityOf(json);
+    snapshot.process = static_cast<int64_t>(Count(json, "process"));
+    snapshot.time = json.at("time");
+    snapshot.interval_seconds = json.at("interval_seconds");
+    snapshot.last = json.at("last");
+    snapshot.evictions = Count(json.at("total"), "evictions");
+    snapshot.primitives = Count(json, "primitives");
+    snapshot.capacity = Limit(json, "capacity");
+    snapshot.budget_bytes = Limit(json, "budget_bytes");
+    snapshot.weight_bytes = Count(json.at("weights"), "bytes");
+    for (const Json& session : json.at("by_session"))
+      snapshot.sessions.push_back({SessionOf(session), TotalsOf(session),
+                                   Count(session, "entries"),
+                                   Count(session, "bytes")});
+    for (const Json& miss : json.at("recent_misses"))
+      snapshot.recent_misses.push_back({miss.at("signature"), SessionOf(miss),
+                                        miss.at("seconds_ago"),
+                                        miss.at("why")});
+  }));
+  return snapshot;
+}
+
+}  // namespace primcache::cli

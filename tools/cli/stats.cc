@@ -1,0 +1,243 @@
+#include "cli/stats.h"
+
+#include <algorithm>
+#include <functional>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "cli/json.h"
+#include "cli/status_macros.h"
+
+namespace primcache::cli {
+namespace {
+
+using Ops = std::vector<const SeenOp*>;
+
+std::optional<double> HitRate(const Activity& activity, const Totals& totals) {
+  if (!activity.knows_hits || totals.hits + totals.misses == 0)
+    return std::nullopt;
+  return static_cast<double>(totals.hits) /
+         static_cast<double>(totals.hits + totals.misses);
+}
+
+// A snapshot does not time executions.
+bool Timed(const Activity& activity) {
+  return activity.source != Activity::Source::kSnapshot;
+}
+
+// The costliest first.
+Ops Select(const Activity& activity,
+           const std::function<bool(const SeenOp&)>& wanted) {
+  Ops ops;
+  for (const SeenOp& op : activity.ops) {
+    if (wanted(op) && op.totals.executions + op.totals.misses > 0)
+      ops.push_back(&op);
+  }
+  std::ranges::stable_sort(ops, std::greater(), [](const SeenOp* op) {
+    return op->totals.seconds();
+  });
+  return ops;
+}
+
+struct Lists {
+  explicit Lists(const Activity& activity)
+      : all(Select(activity, [](const SeenOp&) { return true; })),
+        reference(Select(activity, &SeenOp::reference)),
+        repacking(Select(activity, &SeenOp::repacks_weights)) {}
+
+  Ops all;
+  Ops reference;
+  Ops repacking;
+};
+
+Json TotalsAsJson(const Activity& activity, const Totals& totals,
+                  Json json = Json::object()) {
+  const auto known = [&](auto value) {
+    return activity.knows_hits ? Json(value) : Json();
+  };
+  const std::optional<double> rate = HitRate(activity, totals);
+  json.update({{"executions", totals.executions},
+               {"hits", known(totals.hits)},
+               {"misses", known(totals.misses)},
+               {"hit_rate", rate ? Json(*rate) : Json()},
+               {"first_time_misses", known(totals.first_time_misses)},
+               {"misses_after_eviction", known(totals.misses_after_eviction)},
+               {"compile_seconds", known(totals.compile_seconds)},
+               {"execute_seconds",
+                Timed(activity) ? Json(totals.execute_seconds) : Json()}});
+  return json;
+}
+
+std::string AsJson(const Activity& activity, size_t top) {
+  const auto list = [&](const Ops& ops, size_t most) {
+    Json items = Json::array();
+    for (const SeenOp* op : std::span(ops).first(std::min(most, ops.size()))) {
+      items.push_back(TotalsAsJson(activity, op->totals,
+                                   {{"kind", op->kind},
+                                    {"implementation", op->implementation},
+                                    {"signature", op->signature}}));
+    }
+    return items;
+  };
+  constexpr const char* kSources[] = {"log", "trace", "snapshot"};
+  Json json =
+      TotalsAsJson(activity, activity.total,
+                   {{"source", kSources[static_cast<int>(activity.source)]}});
+  const Lists lists(activity);
+  json.update(
+      {{"reorder_seconds", activity.reorder_seconds},
+       {"distinct_signatures", activity.distinct_signatures},
+       {"skipped_lines", activity.damage.unreadable_lines},
+       {"estimated_bytes", activity.bytes},
+       {"by_kind", Json::array()},
+       {"by_session", Json::array()},
+       {"costliest", list(lists.all, top)},
+       {"reference_kernels", list(lists.reference, lists.reference.size())},
+       {"repacked_weights", list(lists.repacking, lists.repacking.size())},
+       {"remarks", activity.remarks}});
+  for (const auto& [kind, totals] : activity.by_kind)
+    json["by_kind"].push_back(TotalsAsJson(activity, totals, {{"kind", kind}}));
+  for (const auto& [id, totals] : activity.by_session)
+    json["by_session"].push_back(
+        TotalsAsJson(activity, totals, {{"session", id}}));
+  return ToText(json);
+}
+
+class TotalsTable {
+ public:
+  TotalsTable(const Activity& activity, std::string heading)
+      : activity_(activity) {
+    table_.Add({"runs", "misses", "compiling", "running", std::move(heading)});
+  }
+
+  void Add(const std::string& name, const Totals& totals) {
+    const bool known = activity_.knows_hits;
+    table_.Add({FormatCount(totals.executions),
+                known ? FormatCount(totals.misses) : "?",
+                known ? FormatSeconds(totals.compile_seconds) : "?",
+                Timed(activity_) ? FormatSeconds(totals.execute_seconds) : "?",
+                Clipped(name, 110)});
+  }
+  void Gap(std::string heading) {
+    table_.Add({});
+    table_.Add({"", "", "", "", std::move(heading)});
+  }
+  std::string Text() const { return table_.Text(); }
+
+ private:
+  const Activity& activity_;
+  Table table_{"rrrrl"};
+};
+
+std::string Flag(const Ops& ops, std::string_view what, std::string_view cure) {
+  if (ops.empty()) return "";
+  Totals totals;
+  for (const SeenOp* op : ops) totals += op->totals;
+  return Paragraph(absl::StrCat(
+      "! ", what, ": ", FormatCount(totals.executions), " runs of ",
+      FormatCount(ops.size()), ops.size() == 1 ? " op" : " ops",
+      totals.execute_seconds > 0
+          ? ", in " + FormatSeconds(totals.execute_seconds)
+          : "",
+      ", led by ", Clipped(ShortName(*ops[0]), 110), ". ", cure));
+}
+
+// The costliest first.
+template <typename Map>
+auto Costliest(const Map& map, size_t most) {
+  std::vector<std::pair<typename Map::key_type, Totals>> rows(map.begin(),
+                                                              map.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) {
+    return row.second.seconds();
+  });
+  rows.resize(std::min(rows.size(), most));
+  return rows;
+}
+
+std::string AsText(const Activity& activity, size_t top) {
+  const Lists lists(activity);
+  TotalsTable table(activity, "by kind");
+  for (const auto& [kind, totals] : Costliest(activity.by_kind, 32))
+    table.Add(kind, totals);
+  if (!activity.by_session.empty()) table.Gap("by session");
+  for (const auto& [id, totals] : Costliest(activity.by_session, top))
+    table.Add(SessionName(id), totals);
+  table.Gap("the costliest ops");
+  for (const SeenOp* op :
+       std::span(lists.all).first(std::min(top, lists.all.size())))
+    table.Add(ShortName(*op), op->totals);
+  std::string flags =
+      Flag(lists.reference, "Reference kernels, which are slow",
+           "Try another layout or type.") +
+      Flag(lists.repacking, "Weights are repacked again and again",
+           "Pack or register them once.");
+  for (const std::string& remark : activity.remarks)
+    flags += Paragraph("! " + remark);
+  return absl::StrCat(Headline(activity).Text(), "\n", table.Text(),
+                      flags.empty() ? "" : "\n", flags);
+}
+
+}  // namespace
+
+Table Headline(const Activity& activity) {
+  const Totals& total = activity.total;
+  const std::optional<double> rate = HitRate(activity, total);
+  Table table("ll");
+  table.Add(
+      {"executions",
+       absl::StrCat(FormatCount(total.executions), ", of ",
+                    FormatCount(activity.distinct_signatures), " signatures")});
+  if (rate) {
+    table.Add({"hit rate",
+               absl::StrCat(FormatShare(*rate), ": ", FormatCount(total.hits),
+                            " hits, ", FormatCount(total.misses), " misses")});
+    table.Add(
+        {"compiles", absl::StrCat(FormatCount(total.first_time_misses),
+                                  " for the first time, ",
+                                  FormatCount(total.misses_after_eviction),
+                                  " after an eviction")});
+  } else {
+    table.Add({"hit rate", activity.knows_hits
+                               ? "unknown: nothing was looked up"
+                               : "unknown: the log has no create lines "
+                                 "(ONEDNN_VERBOSE=profile adds them)"});
+  }
+  const std::string compiling =
+      activity.knows_hits
+          ? FormatSeconds(total.compile_seconds) + " compiling, "
+          : "";
+  table.Add(
+      {"time",
+       Timed(activity)
+           ? absl::StrCat(compiling, FormatSeconds(total.execute_seconds),
+                          " executing, of which ",
+                          FormatSeconds(activity.reorder_seconds),
+                          " reordering")
+           : absl::StrCat(compiling, FormatSeconds(activity.reorder_seconds),
+                          " packing weights")});
+  table.Add(
+      {"memory",
+       absl::StrCat(
+           "about ", FormatBytes(static_cast<double>(activity.bytes)),
+           Timed(activity) ? " to keep every signature" : " in the cache")});
+  if (activity.damage.unreadable_lines > 0)
+    table.Add(
+        {"unreadable lines", FormatCount(activity.damage.unreadable_lines)});
+  return table;
+}
+
+absl::Status ShowStats(const StatsOptions& options) {
+  Activity activity;
+  TRY(Assign(activity, ReadActivity(options.files, Keep::kTotals)));
+  for (const std::string& warning : activity.damage.warnings) Say(warning);
+  std::cout << (options.json ? AsJson(activity, options.top)
+                             : AsText(activity, options.top));
+  if (!options.fail_under) return absl::OkStatus();
+  const std::optional<double> rate = HitRate(activity, activity.total);
+  if (rate >= options.fail_under) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the hit rate is ", rate ? FormatShare(*rate) : "unknown",
+      ", and must be at least ", FormatShare(*options.fail_under)));
+}
+
+}  // namespace primcache::cli
