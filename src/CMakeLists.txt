@@ -36,6 +36,6 @@ primcache_layer(ops
 
 primcache_layer(runtime
   USES ops store trace
-  LINKS ${CMAKE_DL_LIBS})
+  LINKS TBB::tbb ${CMAKE_DL_LIBS})
 
 primcache_layer(paddle LINKS ${public_packages} absl::strings DNNL::dnnl)

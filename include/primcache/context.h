@@ -65,6 +65,13 @@ struct Options {
   // Told, on any thread, when a file that these options name cannot be read or
   // written. Ops go on. Standard error if empty.
   std::function<void(const absl::Status&)> on_file_error = {};
+  // A manifest to warm up from in the background, if it is there, and to keep
+  // up. PRIMCACHE_MANIFEST; none.
+  std::optional<std::string> manifest = {};
+  // A matmul or an inner product with a new number of rows runs at once on a
+  // stand-in, while a thread compiles its own primitive. The two can differ in
+  // the last bits of a result. PRIMCACHE_COMPILE_IN_BACKGROUND; false.
+  std::optional<bool> compile_in_background = {};
 };
 
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -109,6 +116,10 @@ class Context {
   // For the ops that start after these return.
   absl::Status SetDump(DumpOptions options);
   absl::Status SetCompare(CompareOptions options);
+
+  // Waits for the warm-up from Options::manifest, and for the compiles in the
+  // background.
+  void AwaitBackgroundWork();
 
   Stats GetStats() const;
   // The statistics with the most used ops and the latest misses, explained, as

@@ -74,6 +74,16 @@ struct CompareStats {
   uint64_t failed = 0;
 };
 
+// Work off the request path. It is in none of the Counters.
+struct AheadStats {
+  // By a warm-up or in the background, and of stand-ins.
+  uint64_t compiles = 0;
+  std::chrono::nanoseconds compile_time{0};
+  // Misses that ran on a stand-in, and the compiles queued for them now.
+  uint64_t stand_in_calls = 0;
+  size_t pending = 0;
+};
+
 struct Stats {
   Counters total;
   std::map<OpKind, Counters> by_kind;
@@ -93,6 +103,8 @@ struct Stats {
   // oneDNN's own cache is on and keeps what our limits evict. Set
   // Options::take_over_onednn_cache to make them hold.
   bool onednn_cache_undercuts_budget = false;
+
+  AheadStats ahead = {};
 };
 
 }  // namespace primcache

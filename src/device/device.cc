@@ -152,7 +152,7 @@ std::string Device::description() const {
 
 absl::StatusOr<DeviceTensor> Device::Allocate(const TensorDesc& desc) const {
   return device::Guard([&]() -> absl::StatusOr<DeviceTensor> {
-    RETURN_IF_ERROR(engine_->CheckNotInherited());
+    RETURN_IF_ERROR(engine_->CheckUsable());
     ASSIGN_OR_RETURN(const size_t bytes, ByteSize(desc));
     // A memory object does not keep its engine.
     const auto owner = std::make_shared<

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "device/team.h"
+#include "process/exit.h"
 
 namespace primcache::device {
 namespace {
@@ -83,9 +84,12 @@ bool Engine::asynchronous() const {
   return DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL || kind() == DeviceKind::kXpu;
 }
 
-absl::Status Engine::CheckNotInherited() const {
-  if (runtime_generation == process::Generation() || !asynchronous())
-    return absl::OkStatus();
+absl::Status Engine::CheckUsable() const {
+  if (!asynchronous()) return absl::OkStatus();
+  if (process::Exiting())
+    return absl::FailedPreconditionError(
+        "the process is exiting, and the SYCL runtime may have shut down");
+  if (runtime_generation == process::Generation()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the SYCL runtime does not survive fork(); fork before the first use of "
       "the device, or start the child with exec");

@@ -41,8 +41,8 @@ class Engine {
 
   // Whether a runtime queues its work, and has memory of its own.
   bool asynchronous() const;
-  // Such a runtime has threads, which a forked child lacks.
-  absl::Status CheckNotInherited() const;
+  // Such a runtime has threads, which are gone in a forked child and at exit.
+  absl::Status CheckUsable() const;
 
   // A memory object over `data`, which may be null for now.
   dnnl::memory Wrap(const dnnl::memory::desc& desc, const void* data) const;

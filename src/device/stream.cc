@@ -76,7 +76,7 @@ ThreadPool* PoolOf(const Engine&, const dnnl::stream&) { return nullptr; }
 
 std::shared_ptr<Stream> Stream::Make(std::shared_ptr<const Engine> engine,
                                      std::unique_ptr<Queue> queue) {
-  if (const absl::Status status = engine->CheckNotInherited(); !status.ok())
+  if (const absl::Status status = engine->CheckUsable(); !status.ok())
     throw std::runtime_error(std::string(status.message()));
   dnnl::stream native = NewNative(*engine);
   return Register(std::move(engine), std::move(native), std::move(queue),
@@ -116,8 +116,7 @@ Stream::Stream(std::shared_ptr<const Engine> engine, dnnl::stream stream,
       adopted_(adopted) {}
 
 Stream::~Stream() {
-  if (!in_flight_.empty() && engine_->CheckNotInherited().ok())
-    queue_->Wait(handle_);
+  if (!in_flight_.empty() && engine_->CheckUsable().ok()) queue_->Wait(handle_);
 }
 
 bool Stream::busy() const {
@@ -129,7 +128,7 @@ absl::Status Stream::Submit(const_dnnl_primitive_t primitive,
                             Arguments arguments,
                             std::shared_ptr<const void> needs) {
   if (!asynchronous()) return Run(primitive, arguments);
-  RETURN_IF_ERROR(engine_->CheckNotInherited());
+  RETURN_IF_ERROR(engine_->CheckUsable());
   std::unique_lock lock(mutex_);
   if (in_flight_.size() >= kMostInFlight) {
     lock.unlock();
@@ -148,7 +147,7 @@ absl::Status Stream::Submit(const_dnnl_primitive_t primitive,
 
 absl::Status Stream::Wait() {
   if (!asynchronous()) return absl::OkStatus();
-  RETURN_IF_ERROR(engine_->CheckNotInherited());
+  RETURN_IF_ERROR(engine_->CheckUsable());
   std::unique_lock lock(mutex_);
   const uint64_t awaited = submitted_;
   lock.unlock();

@@ -220,4 +220,13 @@ absl::Status ResolveAxis(Signature& signature, int rank) {
   return absl::OkStatus();
 }
 
+absl::Status CheckLayoutsAreChosen(const Signature& signature) {
+  for (const Operand& operand : signature.operands) {
+    if (operand.desc.layout.kind() != Layout::Kind::kAny) continue;
+    return Invalid("the layout of ", Name(operand.arg),
+                   " is Any; Describe() gives one that a buffer can have");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace primcache::ops

@@ -51,6 +51,9 @@ absl::Status Broadcast(TensorDesc& desc, std::string_view name,
 // Makes the axis non-negative.
 absl::Status ResolveAxis(Signature& signature, int rank);
 
+// Refuses Layout::Any(), which only Describe() takes.
+absl::Status CheckLayoutsAreChosen(const Signature& signature);
+
 }  // namespace primcache::ops
 
 #endif  // PRIMCACHE_OPS_CHECK_H_

@@ -1,5 +1,6 @@
 #include "process/exit.h"
 
+#include <unistd.h>
 #include <atomic>
 #include <cstdlib>
 #include <set>
@@ -16,7 +17,34 @@ void StopCompiles() {
   if (!exiting.exchange(true)) LongSection::AwaitOthers();
 }
 
+constinit std::atomic<bool> background_started{false};
+constinit std::atomic<bool> background_stopped{false};
+
+// exit() destroys its thread's locals before any static.
+void WatchIfMainThread() {
+  struct Watch {
+    ~Watch() {
+      background_stopped = true;
+      if (background_started) LongSection::AwaitOthers();
+    }
+  };
+  if (gettid() != getpid()) return;
+  [[maybe_unused]] thread_local const Watch watch;
+}
+
+[[maybe_unused]] const bool kWatching = (WatchIfMainThread(), true);
+
 }  // namespace
+
+void NoteBackgroundWork() {
+  background_started = true;
+  WatchIfMainThread();
+}
+
+absl::Status MayWorkInBackground() {
+  return background_stopped ? absl::CancelledError("the process is exiting")
+                            : MayCompile();
+}
 
 void NoteUseOf(std::string_view kind) {
   static auto* const mutex = new Mutex();
@@ -26,6 +54,8 @@ void NoteUseOf(std::string_view kind) {
   seen->emplace(kind);
   std::atexit(StopCompiles);
 }
+
+bool Exiting() { return exiting; }
 
 absl::Status MayCompile() {
   if (!exiting) return LongSection::status();

@@ -15,8 +15,16 @@ namespace primcache::process {
 // this has exit() stop compiles before it destroys what that may have made.
 void NoteUseOf(std::string_view kind);
 
+bool Exiting();
+
 // Ask inside a LongSection, which exit() waits a few seconds for.
 absl::Status MayCompile();
+
+// A compile that is under way can make a static after the last note. So threads
+// of our own stop sooner: as the main thread begins to exit. Call the first
+// before starting one; it asks the second as it would MayCompile().
+void NoteBackgroundWork();
+absl::Status MayWorkInBackground();
 
 }  // namespace primcache::process
 

@@ -52,6 +52,9 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
 
 absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
                                 const Buffer* buffers) {
+  if (worker.stream().asynchronous()) {
+    RETURN_IF_ERROR(plan_.target.engine->CheckUsable());
+  }
   // Keeps the copies alive through an eviction or an update.
   Held held;
   for (const auto& [pointer, memory] : packed_) {

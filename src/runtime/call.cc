@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "ops/check.h"
+#include "runtime/ahead.h"
 #include "runtime/binding.h"
 #include "runtime/site.h"
+#include "runtime/stand_in.h"
 
 namespace primcache::runtime {
 namespace {
@@ -18,19 +20,20 @@ namespace {
                                       const Buffer* buffers) {
   // The first execution too, in which oneDNN may still be setting things up.
   const process::LongSection section;
+  RETURN_IF_ERROR(site.worker().stream().engine()->CheckUsable());
   ASSIGN_OR_RETURN(const ops::Canonical op,
                    ops::Canonicalize(Key::Decode(front_key.words)));
-  for (const Operand& operand : op.signature.operands) {
-    if (operand.desc.layout.kind() == Layout::Kind::kAny) {
-      return Invalid("the layout of ", Name(operand.arg),
-                     " is Any; Describe() gives one that a buffer can have");
-    }
-  }
+  RETURN_IF_ERROR(ops::CheckLayoutsAreChosen(op.signature));
   const BufferRules rules(op);
   if (!rules.Accept(buffers)) return rules.Explain(buffers);
 
   Key key(op.signature);
   site.AddTarget(key);
+  if (site.runtime().settings().compile_in_background) {
+    if (std::optional<absl::Status> ran =
+            RunOnStandIn(site, op, View(key), buffers))
+      return *std::move(ran);
+  }
   std::string shape;
   ASSIGN_OR_RETURN(
       const store::Resolved resolved,
@@ -38,14 +41,8 @@ namespace {
           site.worker().table(),
           {View(key), front_key, op.signature.kind, site.scope(shape)},
           [&] {
-            return TraceCompile([&]() -> absl::StatusOr<store::Made> {
-              ASSIGN_OR_RETURN(ops::Plan plan, device::Guard([&] {
-                                 return ops::Compile(op.signature,
-                                                     site.target());
-                               }));
-              return CachedPlan::Make(std::move(plan),
-                                      site.runtime().settings());
-            });
+            return CompilePlan(op.signature, site.target(),
+                               site.runtime().settings());
           },
           [&](const store::Value& value) {
             return std::make_shared<Binding>(CachedPlan::Of(value),

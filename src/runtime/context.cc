@@ -20,12 +20,16 @@ absl::Status Context::status() const { return runtime_->status(); }
 const Device& Context::device() const { return *runtime_->settings().device; }
 
 void Context::DropSession(SessionId id) {
+  if (auto* compiler = runtime_->started_background()) compiler->Drop(id);
   runtime_->store().DropSession(id);
   TraceCacheBytes(*runtime_);
 }
 
 void Context::Clear(ClearDepth depth) {
-  // First, so that our last references free the memory and it is returned.
+  if (auto* compiler = runtime_->started_background())
+    compiler->Drop(std::nullopt);
+  // Before ours, so that our last references free the memory and it is
+  // returned.
   if (depth == ClearDepth::kWithOneDnnCache) device::EmptyOneDnnCache();
   runtime_->weights().Clear();
   runtime_->store().Clear();
@@ -63,6 +67,8 @@ absl::Status Context::SetDump(DumpOptions options) {
 absl::Status Context::SetCompare(CompareOptions options) {
   return runtime_->inspector().SetCompare(std::move(options));
 }
+
+void Context::AwaitBackgroundWork() { runtime_->AwaitBackgroundWork(); }
 
 Stats Context::GetStats() const { return runtime_->Report(); }
 

@@ -12,6 +12,9 @@ namespace primcache::runtime {
 
 absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
                                 absl::Span<const Argument> arguments) {
+  if (worker.stream().asynchronous()) [[unlikely]] {
+    RETURN_IF_ERROR(plan_.target.engine->CheckUsable());
+  }
   absl::FixedArray<dnnl_exec_arg_t, 16> bound(arguments.size() + 1);
   size_t count = 0;
   for (const Argument& argument : arguments) {
@@ -114,6 +117,7 @@ namespace {
 absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory, const Site& site) {
   RETURN_IF_ERROR(process::MayCompile());
   const ops::Target target = site.target();
+  RETURN_IF_ERROR(target.engine->CheckUsable());
   dnnl::primitive_attr attributes = ops::BaseAttributes(target.math);
   ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,
                    factory(target.engine->native(), attributes));

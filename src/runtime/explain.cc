@@ -84,8 +84,10 @@ std::string OpOf(Words key) {
 
 std::string Explain(const store::Miss& miss,
                     std::span<const store::Listed> cached) {
-  if (!miss.cached) return "the limits have no room for it";
-  if (!miss.compiled) return "new to this thread or session; already compiled";
+  using Sort = store::Miss::Sort;
+  if (miss.sort == Sort::kNoRoom) return "the limits have no room for it";
+  if (miss.sort == Sort::kJoined)
+    return "new to this thread or session; already compiled";
   if (miss.past == store::Past::kEvicted) return "evicted";
   if (miss.past == store::Past::kDropped)
     return "cleared, or its session was dropped";

@@ -106,6 +106,10 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.weights.bytes);
   out.Metric("weight_budget_bytes", "The budget for packed weights.")
       .Sample(stats.weights.budget_bytes);
+  out.Metric("ahead_compiles_total", "Compiles off the request path.")
+      .Sample(stats.ahead.compiles);
+  out.Metric("stand_in_calls_total", "Misses that ran on a stand-in.")
+      .Sample(stats.ahead.stand_in_calls);
   out.Metric("onednn_cache_capacity", "The capacity of oneDNN's own cache.")
       .Sample(stats.onednn_cache_capacity);
   out.Metric("mismatches_total", "Ops that differed from the reference.")

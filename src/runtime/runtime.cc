@@ -61,6 +61,8 @@ Stats Runtime::Report() {
                    packs.compile_time,   weights.bytes.primitives,
                    weights.bytes.pinned, weights.budget_bytes};
   stats.comparisons = inspector_.stats();
+  if (BackgroundCompiler* compiler = started_background())
+    stats.ahead.pending = compiler->pending();
   stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
   stats.onednn_cache_undercuts_budget =
       stats.onednn_cache_capacity > 0 &&
@@ -90,8 +92,28 @@ void Runtime::Open() {
   if (!started.ok()) ReportFileError(started);
 }
 
+BackgroundCompiler& Runtime::background() {
+  const std::lock_guard lock(background_mutex_);
+  if (background_.get() == nullptr)
+    background_.Reset(std::make_unique<BackgroundCompiler>(*this));
+  return *background_.get();
+}
+
+BackgroundCompiler* Runtime::started_background() {
+  const std::lock_guard lock(background_mutex_);
+  return background_.get();
+}
+
+void Runtime::AwaitBackgroundWork() {
+  if (Scribe* scribe = scribe_.get()) scribe->AwaitWarmUp();
+  if (BackgroundCompiler* compiler = started_background())
+    compiler->AwaitIdle();
+}
+
 void Runtime::Close() {
+  closed_ = true;
   scribe_.Reset();
+  background_.Reset();
   store_.Clear();
   weights_.Clear();
   takeover_.reset();

@@ -3,6 +3,7 @@
 #ifndef PRIMCACHE_RUNTIME_RUNTIME_H_
 #define PRIMCACHE_RUNTIME_RUNTIME_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -13,6 +14,7 @@
 #include "device/onednn_cache.h"
 #include "primcache/context.h"
 #include "process/fork.h"
+#include "runtime/background_compiler.h"
 #include "runtime/inspector.h"
 #include "runtime/scribe.h"
 #include "runtime/settings.h"
@@ -33,6 +35,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void Open();
   // For the destructor of the Context, which must not wait for this one.
   void Close();
+
+  bool closed() const { return closed_; }
+  // Started on first use, and again in a forked child.
+  BackgroundCompiler& background();
+  // Null if it has not been started.
+  BackgroundCompiler* started_background();
+  void AwaitBackgroundWork();
 
   Stats Report();
   void ReportFileError(const absl::Status& error) const;
@@ -73,6 +82,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   process::Mutex workers_mutex_;
   absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;
+  std::atomic<bool> closed_{false};
+  process::Mutex background_mutex_;
+  process::Uninherited<BackgroundCompiler> background_;
   process::Uninherited<Scribe> scribe_;
 };
 

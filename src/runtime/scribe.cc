@@ -52,7 +52,8 @@ Scribe::File::~File() {
 
 std::unique_ptr<Scribe> Scribe::Start(Runtime& runtime) {
   const Settings& settings = runtime.settings();
-  if (settings.stats_file.empty() && settings.metrics_file.empty())
+  if (settings.stats_file.empty() && settings.metrics_file.empty() &&
+      settings.manifest.empty())
     return nullptr;
   return std::make_unique<Scribe>(runtime);
 }
@@ -61,19 +62,25 @@ Scribe::Scribe(Runtime& runtime)
     : runtime_(runtime),
       snapshot_(runtime.settings().stats_file),
       metrics_(runtime.settings().metrics_file),
+      manifest_(runtime.settings().manifest),
+      kept_(runtime, manifest_.path),
       ticker_(std::chrono::milliseconds(runtime.settings().stats_interval_ms),
               [this](bool last) { Write(last); }) {}
 
 void Scribe::Write(bool last) {
-  const auto keep_up = [&](File& file, auto text) {
+  const auto keep_up = [&](File& file, auto save) {
     if (file.path.empty()) return;
-    const absl::Status status =
-        device::Guard([&] { return SaveText(file.path, text()); });
+    const absl::Status status = device::Guard(save);
     if (!std::exchange(file.failing, !status.ok()) && !status.ok())
       runtime_.ReportFileError(status);
   };
-  keep_up(snapshot_, [&] { return SnapshotJson(runtime_, last); });
-  keep_up(metrics_, [&] { return PrometheusText(runtime_.Report()); });
+  keep_up(snapshot_, [&] {
+    return SaveText(snapshot_.path, SnapshotJson(runtime_, last));
+  });
+  keep_up(metrics_, [&] {
+    return SaveText(metrics_.path, PrometheusText(runtime_.Report()));
+  });
+  keep_up(manifest_, [&] { return kept_.Save(last); });
 }
 
 }  // namespace primcache::runtime

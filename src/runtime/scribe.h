@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "process/ticker.h"
+#include "runtime/kept_manifest.h"
 
 namespace primcache::runtime {
 
@@ -22,6 +23,8 @@ class Scribe {
   static std::unique_ptr<Scribe> Start(Runtime& runtime);
 
   explicit Scribe(Runtime& runtime);
+
+  void AwaitWarmUp() { kept_.AwaitWarmUp(); }
 
  private:
   // A path that no other context of this process writes, for as long as this
@@ -43,6 +46,8 @@ class Scribe {
   Runtime& runtime_;
   File snapshot_;
   File metrics_;
+  File manifest_;
+  KeptManifest kept_;
   process::Ticker ticker_;
 };
 

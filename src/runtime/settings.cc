@@ -126,6 +126,11 @@ Settings Settings::From(const Options& options) {
   status.Update(Resolve(options.stats_interval_ms,
                         "PRIMCACHE_STATS_INTERVAL_MS", ParseCount,
                         settings.stats_interval_ms));
+  status.Update(Resolve(options.manifest, "PRIMCACHE_MANIFEST", ParseText,
+                        settings.manifest));
+  status.Update(Resolve(options.compile_in_background,
+                        "PRIMCACHE_COMPILE_IN_BACKGROUND", ParseSwitch,
+                        settings.compile_in_background));
   settings.on_file_error = options.on_file_error;
   const auto from_variable = [&]<typename T>(const char* name, auto parse,
                                              T& setting) {

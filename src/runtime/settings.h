@@ -27,6 +27,8 @@ struct Settings {
   std::optional<Device> device;
   std::string stats_file;
   std::string metrics_file;
+  std::string manifest;
+  bool compile_in_background = false;
   size_t stats_interval_ms = 1000;
   std::function<void(const absl::Status&)> on_file_error;
 

@@ -9,6 +9,7 @@
 #include "runtime/observe.h"
 #include "runtime/runtime.h"
 #include "signature/errors.h"
+#include "signature/layout.h"
 #include "trace/recorder.h"
 
 namespace primcache {
@@ -137,6 +138,19 @@ void Registration::Replace(std::shared_ptr<Version> version) {
   const std::lock_guard lock(mutex_);
   current_.swap(version);
   current_id_ = current_->id();
+}
+
+bool Supplies(const Weights& weights, const TensorDesc& operand) {
+  // An op may add dims of size 1, or split one into groups.
+  const TensorDesc& given = weights.desc();
+  const absl::StatusOr<size_t> bytes = ByteSize(given);
+  if (weights.buffer().registration == nullptr || weights.data() == nullptr ||
+      !bytes.ok() || weights.bytes() < *bytes)
+    return false;
+  return given.type == operand.type && *bytes == SpanBytes(operand) &&
+         ElementCount(given.dims) == ElementCount(operand.dims) &&
+         given.dims[given.dims.size() - 1] ==
+             operand.dims[operand.dims.size() - 1];
 }
 
 absl::StatusOr<std::shared_ptr<const PackedSlot>> Packed(

@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "ops/packing.h"
+#include "primcache/weights.h"
 #include "process/fork.h"
 #include "store/store.h"
 
@@ -60,6 +61,9 @@ class Registration : public std::enable_shared_from_this<Registration> {
 struct PackedSlot : store::Slot {
   const void* data = nullptr;
 };
+
+// Whether an op whose operand has this canonical description can take them.
+bool Supplies(const Weights& weights, const TensorDesc& operand);
 
 // The current values of `registration` in the layout of `packing`.
 absl::StatusOr<std::shared_ptr<const PackedSlot>> Packed(

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <new>
 
-#include "store/records.h"
-
 namespace primcache::store {
 
 std::array<size_t, 3> History::BitsOf(uint64_t hash, Past how) {
@@ -31,22 +29,16 @@ Past History::PastOf(uint64_t hash) const {
   return Past::kNone;
 }
 
-void History::NoteMiss(const Node& node, SessionId session, bool compiled,
-                       bool cached, uint64_t order) {
-  Miss& miss = misses_[missed_ % misses_.size()];
-  const std::span words = node.key.view().words;
+void History::NoteMiss(std::span<const uint64_t> key, Miss miss) {
+  Miss& oldest = misses_[missed_ % misses_.size()];
   try {
-    miss.key.assign(words.begin(), words.end());
+    oldest.key.assign(key.begin(), key.end());
   } catch (const std::bad_alloc&) {
     return;
   }
-  miss.session = session;
-  miss.compiled = compiled;
-  miss.cached = cached;
-  miss.past = node.past;
-  miss.compile_time = compiled ? node.make_time : std::chrono::nanoseconds(0);
+  miss.key = std::move(oldest.key);
   miss.when = std::chrono::steady_clock::now();
-  miss.order = order;
+  oldest = std::move(miss);
   ++missed_;
 }
 

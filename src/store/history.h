@@ -9,27 +9,30 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "primcache/session.h"
 
 namespace primcache::store {
 
-struct Node;
-
 // What became of a key's value when it was last cached.
 enum class Past : uint8_t { kNone, kEvicted, kDropped };
 
 struct Miss {
-  std::vector<uint64_t> key;
+  enum class Sort : uint8_t {
+    kCompiled,
+    kJoined,  // The value was cached, but not for this thread or session.
+    kNoRoom,
+    kStandIn,
+  };
+
+  std::vector<uint64_t> key = {};
   SessionId session = 0;
-  // If not, the value was cached for another thread or session.
-  bool compiled = false;
-  // If not, no limit had room for it.
-  bool cached = false;
+  Sort sort = Sort::kCompiled;
   Past past = Past::kNone;
   std::chrono::nanoseconds compile_time{0};
-  std::chrono::steady_clock::time_point when;
+  std::chrono::steady_clock::time_point when = {};
   // Nodes with a lower Node::admitted were cached before it.
   uint64_t order = 0;
 };
@@ -38,8 +41,8 @@ class History {
  public:
   // These two do not throw: without memory, less is remembered.
   void NoteDeparture(uint64_t hash, Past how);
-  void NoteMiss(const Node& node, SessionId session, bool compiled, bool cached,
-                uint64_t order);
+  // It fills in the key and the time.
+  void NoteMiss(std::span<const uint64_t> key, Miss miss);
 
   // By a Bloom filter: wrong for about one new key in a hundred at worst.
   Past PastOf(uint64_t hash) const;

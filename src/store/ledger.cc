@@ -141,8 +141,10 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   }
 
   ++node.uses;
+  if (!reserved_.empty()) reserved_.erase(&node);
   if (miss)
-    history_.NoteMiss(node, scope.session, compiled, /*cached=*/true, clock_);
+    NoteMiss(node, scope.session,
+             compiled ? Miss::Sort::kCompiled : Miss::Sort::kJoined);
 
   if (scope.session == kClearingSession) {
     slot->shape = group;
@@ -157,8 +159,53 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
 void Ledger::CountUncached(const Node& node, SessionId session) {
   ++SessionFor(session).counters.misses;
   ++by_kind_[Index(node.kind)].misses;
-  history_.NoteMiss(node, session, node.state == Node::State::kMaking,
-                    /*cached=*/false, clock_);
+  NoteMiss(node, session, Miss::Sort::kNoRoom);
+}
+
+void Ledger::NoteMiss(const Node& node, SessionId session, Miss::Sort sort) {
+  history_.NoteMiss(
+      node.key.view().words,
+      {.session = session,
+       .sort = sort,
+       .past = node.past,
+       .compile_time = sort == Miss::Sort::kJoined ? std::chrono::nanoseconds(0)
+                                                   : node.make_time,
+       .order = clock_});
+}
+
+void Ledger::CountStandIn(KeyView key, OpKind kind, SessionId session) {
+  ++SessionFor(session).counters.misses;
+  ++by_kind_[Index(kind)].misses;
+  ++ahead_.stand_in_calls;
+  history_.NoteMiss(key.words, {.session = session,
+                                .sort = Miss::Sort::kStandIn,
+                                .past = history_.PastOf(key.hash),
+                                .order = clock_ + 1});
+}
+
+bool Ledger::AdmitAhead(const std::shared_ptr<Node>& node,
+                        const Purpose& purpose, Sweep& sweep) {
+  // What its first user will add.
+  constexpr size_t kUseBytes = 6 << 10;
+  ++ahead_.compiles;
+  ahead_.compile_time += node->make_time;
+  const size_t budget = limits_.budget_bytes;
+  const bool room =
+      purpose.evicts ? limits_.capacity > 0 && node->bytes + kUseBytes <= budget
+                     : nodes_.size() < limits_.capacity &&
+                           Charged() + node->bytes +
+                                   (nodes_.size() + 1 -
+                                    std::min(nodes_.size(), entries_)) *
+                                       kUseBytes <=
+                               budget - budget / 8;
+  if (!room) return false;
+  ReadHitLogs();
+  if (purpose.reserved_for) reserved_.reserve(reserved_.size() + 1);
+  Admit(node);
+  node->retained = !purpose.reserved_for;
+  if (purpose.reserved_for) reserved_[node.get()] = *purpose.reserved_for;
+  Shrink(budget, sweep);
+  return node->state == Node::State::kCached;
 }
 
 void Ledger::CountCompile(Node& node, SessionId session) {
@@ -355,6 +402,7 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   bytes_.primitives -= node.bytes;
   nodes_.erase(node.id);
   unmap_(node);
+  if (!reserved_.empty()) reserved_.erase(&node);
   node.Retire(meter_);
   sweep.Add(std::exchange(node.link, nullptr));
 }
@@ -398,6 +446,10 @@ void Ledger::DropSession(SessionId id, Sweep& sweep) {
       DropEntry(*session.queue.front(), Cause::kRequest, sweep);
     }
     EraseSession(session);
+  }
+  for (auto next = reserved_.begin(); next != reserved_.end();) {
+    if (const auto [node, session] = *next++; session == id)
+      Erase(*node, sweep);
   }
   if (id != kDefaultSession) return;
   for (auto& [name, node] : nodes_) node->retained = false;
@@ -468,6 +520,7 @@ Stats Ledger::Report() const {
   }
   stats.primitives = nodes_.size();
   stats.entries = entries_;
+  stats.ahead = ahead_;
   stats.capacity = limits_.capacity;
   stats.budget_bytes = limits_.budget_bytes;
   stats.bytes = bytes_;

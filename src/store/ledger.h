@@ -13,6 +13,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,16 @@ struct Scope {
   size_t shape_capacity = 1;
   // In the default session: an entry that is no one thread's.
   bool across_threads = false;
+};
+
+// Why a value is made that no call is waiting for.
+struct Purpose {
+  uint64_t thread = 0;
+  // If not, it is cached only where there is room to spare.
+  bool evicts = true;
+  // It goes with this session, unless it has been used. If unset, it stays
+  // until a limit or a clear takes it.
+  std::optional<SessionId> reserved_for = {};
 };
 
 struct Limits {
@@ -97,6 +108,13 @@ class Ledger {
   void CountUncached(const Node& node, SessionId session);
   void CountCompile(Node& node, SessionId session);
 
+  // Caches a new node that has no entry. False if there is no room.
+  bool AdmitAhead(const std::shared_ptr<Node>& node, const Purpose& purpose,
+                  Sweep& sweep);
+  void CountStandIn(KeyView key, OpKind kind, SessionId session);
+  // Tells the policy of a use.
+  void Use(Node& node);
+
   void AddTable(FrontTable& table);
   // Forgets a thread: its table, the `slots` that were in it, and its entries
   // in the default session. Compiled values stay.
@@ -128,7 +146,7 @@ class Ledger {
 
   // Tells the policy of the hits in every front table.
   void ReadHitLogs();
-  void Use(Node& node);
+  void NoteMiss(const Node& node, SessionId session, Miss::Sort sort);
   void Admit(const std::shared_ptr<Node>& node);
   void UpdateRoom();
   Session& SessionFor(SessionId id);
@@ -157,6 +175,8 @@ class Ledger {
   const std::function<void(const Node&)> unmap_;
   Policy policy_;
   History history_;
+  AheadStats ahead_;
+  absl::flat_hash_map<Node*, SessionId> reserved_;
   absl::flat_hash_map<Policy::Id, Node*> nodes_;
   uint64_t clock_ = 0;
   std::vector<HitLog::Hit> hits_;

@@ -170,24 +170,93 @@ bool Store::Await(const Node& node, uint64_t thread) {
 absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
                                      FrontTable& table, const Request& request,
                                      Make make, Bind bind) {
-  Sweep sweep(on_evict_);
-  std::shared_ptr<Slot> slot;
-  std::unique_lock lock(mutex_);
   Flight flight = {std::move(node), request.scope, mapped};
+  Resolved resolved;
+  bool compiled = false;
+  const absl::Status status = Fly(
+      flight, make,
+      [&](const Made& made) {
+        compiled = made.compiled;
+        flight.node->thread_bound = request.thread_bound;
+        resolved.slot = NewSlot(flight.node, table, request, bind);
+      },
+      [&](Sweep& sweep) {
+        if (compiled) ledger_.CountCompile(*flight.node, request.scope.session);
+        resolved =
+            Publish(resolved.slot, flight.mapped, table, request.scope, sweep);
+      });
+  if (!status.ok()) return status;
+  return resolved;
+}
+
+absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
+                                        const Purpose& purpose, Make make) {
+  if (std::shared_ptr<const Node> cached = Peek(key))
+    return Prepared{std::move(cached)};
+  const process::LongSection section;
+  if (process::LongSection::Interrupted())
+    return process::LongSection::status();
+  ReturnMemory(When::kNeeded);
+  while (enabled_) {
+    const auto [node, added] = map_->FindOrAdd(key, kind);
+    if (!added) {
+      if (node->state == State::kMaking && !Await(*node, purpose.thread)) break;
+      if (!node->failure.ok()) return node->failure;
+      if (node->state == State::kGone) continue;
+      return Prepared{node};
+    }
+    Flight flight = {
+        node,
+        {purpose.reserved_for.value_or(kDefaultSession), purpose.thread},
+        true};
+    Prepared prepared = {nullptr, true};
+    const absl::Status status = Fly(
+        flight, make, [](const Made&) {},
+        [&](Sweep& sweep) {
+          prepared.cleared = !flight.mapped;
+          if (flight.mapped && ledger_.AdmitAhead(flight.node, purpose, sweep))
+            prepared.node = flight.node;
+        });
+    if (!status.ok()) return status;
+    return prepared;
+  }
+  return Prepared{};
+}
+
+std::shared_ptr<const Node> Store::Peek(KeyView key) {
+  std::shared_ptr<Node> node = map_->Find(key);
+  if (node == nullptr) return nullptr;
+  const std::lock_guard lock(mutex_);
+  if (node->state != State::kCached) return nullptr;
+  ledger_.Use(*node);
+  return node;
+}
+
+void Store::CountStandIn(KeyView key, OpKind kind, SessionId session) {
+  const std::lock_guard lock(mutex_);
+  ledger_.CountStandIn(key, kind, session);
+}
+
+absl::Status Store::Fly(Flight& flight, Make make,
+                        absl::FunctionRef<void(const Made&)> finish,
+                        absl::FunctionRef<void(Sweep&)> publish) {
+  Sweep sweep(on_evict_);
+  std::unique_lock lock(mutex_);
+  Node& making = *flight.node;
   // However this ends, an exception included, the waiters must wake.
   const absl::Cleanup land = [&] {
     if (!lock.owns_lock()) lock.lock();
     std::erase(flights_, &flight);
-    if (flight.node->state == State::kMaking) {
+    if (making.state == State::kMaking) {
       Cancel(flight);
-      flight.node->Retire(meter_);
+      making.Retire(meter_);
     }
     lock.unlock();
     landed_.notify_all();
   };
   for (const Flight* outer : flights_) {
-    if (outer->scope.thread == request.scope.thread &&
-        outer->node->key.view() == request.key) {
+    if (outer->scope.thread == flight.scope.thread &&
+        outer->node->key.view() == making.key.view()) {
       return absl::FailedPreconditionError(
           "its factory asked the cache for its own key");
     }
@@ -195,20 +264,18 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
   flights_.push_back(&flight);
   lock.unlock();
 
-  Node& making = *flight.node;
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Made> made = make();
   if (!made.ok()) return making.failure = made.status();
   making.make_time = std::chrono::steady_clock::now() - start;
   making.value = std::move(made->value);
   making.bytes = made->bytes;
-  making.thread_bound = request.thread_bound;
   meter_->freed += made->garbage_bytes;
-  slot = NewSlot(flight.node, table, request, bind);
+  finish(*made);
 
   lock.lock();
-  if (made->compiled) ledger_.CountCompile(making, request.scope.session);
-  return Publish(slot, flight.mapped, table, request.scope, sweep);
+  publish(sweep);
+  return absl::OkStatus();
 }
 
 Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,

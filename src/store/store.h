@@ -49,6 +49,13 @@ struct Resolved {
   bool miss = false;
 };
 
+struct Prepared {
+  // Null if there was no room for it, or if it was `cleared` while being made.
+  std::shared_ptr<const Node> node;
+  bool made = false;
+  bool cleared = false;
+};
+
 class Store {
  public:
   using Make = absl::FunctionRef<absl::StatusOr<Made>()>;
@@ -81,6 +88,15 @@ class Store {
 
   // As Resolve(), but the slot is null if the value is not cached.
   Resolved Find(FrontTable& table, const Request& request, Bind bind);
+
+  // Caches the value with no entry and no miss, for a later Resolve() to find.
+  // One that comes while it is being made waits for it.
+  absl::StatusOr<Prepared> Prepare(KeyView key, OpKind kind,
+                                   const Purpose& purpose, Make make);
+  // Null unless it is cached. This counts as a use to the policy only.
+  std::shared_ptr<const Node> Peek(KeyView key);
+  // Counts a miss that ran without its value.
+  void CountStandIn(KeyView key, OpKind kind, SessionId session);
 
   void Erase(KeyView key);
   // `select` sees each cached node, under the mutex, and says whether it goes.
@@ -122,6 +138,11 @@ class Store {
   absl::StatusOr<Resolved> Lead(std::shared_ptr<Node> node, bool mapped,
                                 FrontTable& table, const Request& request,
                                 Make make, Bind bind);
+  // Makes the value of `flight`, has `finish` do what it must before the mutex
+  // is taken again, and then `publish` under it.
+  absl::Status Fly(Flight& flight, Make make,
+                   absl::FunctionRef<void(const Made&)> finish,
+                   absl::FunctionRef<void(Sweep&)> publish);
   // Sleeps until `node` is made. False if that could deadlock.
   bool Await(const Node& node, uint64_t thread);
   // Needs the mutex.

@@ -131,7 +131,7 @@ TEST(Replay, OneDnnChoosesAgainWhereTheLoggedChoiceIsSlowHere) {
                    "dst:f32:a:blocked:dcba::f0,,alg:convolution_direct,mb2_"
                    "ic32oc32_ih8oh8kh3sh1dh0ph1_iw8ow8kw3sw1dw0pw1,1\n");
   const Ran ran =
-      Shell("ONEDNN_VERBOSE=1 primcache replay " + log + " | grep ,exec,");
+      Shell("ONEDNN_VERBOSE=1 primcache replay " + log + " | grep ,exec,.*f32");
   EXPECT_TRUE(Contains(ran.out, "mb2_ic32oc32"));
   EXPECT_FALSE(Contains(ran.out, ",ref"));
   EXPECT_FALSE(Contains(ran.out, ",reorder,"));

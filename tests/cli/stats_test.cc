@@ -64,7 +64,11 @@ TEST(Stats, TellsFirstSightingsFromEvictions) {
 TEST(Stats, WithoutCreateLinesTheHitRateIsUnknown) {
   const std::string command = "grep -v create " + kLog + " | primcache stats -";
   EXPECT_EQ(AsJson(command)["hits"], nullptr);
-  EXPECT_EQ(AsJson(command)["distinct_signatures"], 16);
+
+  EXPECT_EQ(AsJson(command)["distinct_signatures"],
+            std::stoi(Shell("grep ,exec, " + kLog +
+                            " | sed 's/,[^,]*$//' | sort -u | wc -l")
+                          .out));
   EXPECT_TRUE(Contains(Shell(command).out, "unknown"));
   EXPECT_EQ(Shell(command + " --fail-under 0").status, 1);
 }
@@ -221,7 +225,7 @@ TEST(Logs, OfOldVersionsAreRebuilt) {
   EXPECT_NE(workload.ops[3].Find(Arg::kVariance), nullptr);
   EXPECT_EQ(workload.ops[4].Find(Arg::kDst)->dims, (Dims{1, 8, 3, 3}));
   EXPECT_EQ(ToString(workload.ops[6]),
-            "matmul src=f32:2x3x5 weights=f32:2x5x4:acb dst=f32:2x3x4 "
+            "matmul src=f32:2x3x5 dst=f32:2x3x4 weights=f32:2x5x4:acb "
             "post_op=sum:1 post_op=eltwise_relu");
   EXPECT_EQ(AsJson("primcache stats " + quoted)["misses"], 2);
 }

@@ -4,7 +4,7 @@ target_compile_options(life_ways PRIVATE -O0)
 primcache_program(life_test $<TARGET_OBJECTS:life_ways>)
 foreach(way fork-after-parallel-work fork-during-look-ups fork-during-a-stuck-factory
             fork-with-a-loader exit-with-a-full-cache exit-with-a-handle-in-a-static
-            exit-while-a-thread-compiles)
+            exit-while-a-thread-compiles fork-with-compiles-pending exit-with-compiles-pending)
   add_test(NAME Life.${way} COMMAND life_test ${way})
   list(APPEND life_tests Life.${way})
 endforeach()

@@ -18,6 +18,7 @@
 #include "primcache/prefetch.h"
 #include "primcache/primcache.h"
 #include "primcache/profiler.h"
+#include "primcache/warm_up.h"
 
 namespace primcache {
 namespace {
@@ -130,11 +131,49 @@ void ForkWithALoader() {
   Require(loader->Next().ok(), "parent");
 }
 
+// Leaves compiles queued, and a warm-up under way.
+std::unique_ptr<WarmUp> StartBackgroundWork(Context& context) {
+  for (int rows = 2; rows < 60; ++rows)
+    Require(Multiply(context, rows).ok(), "op");
+  Manifest manifest;
+  Require(
+      manifest
+          .AddRange("inner_product src=f32:*x64 weights=f32:64x64 dst=f32:*x64",
+                    1, 2000)
+          .ok(),
+      "range");
+  return std::make_unique<WarmUp>(context, manifest);
+}
+
+void ForkWithCompilesPending() {
+  auto context =
+      std::make_unique<Context>(Options{.compile_in_background = true});
+  auto warm_up = StartBackgroundWork(*context);
+  for (int round = 0; round < 10; ++round) {
+    InChild([&] {
+      Require(WorksInChild(*context, 59) && WorksInChild(*context, 61),
+              "child");
+      context->AwaitBackgroundWork();
+      Require(Says(warm_up->Wait().status(), "fork"), "no clear error");
+      warm_up.reset();
+      if (!context->device().asynchronous()) context.reset();
+    });
+  }
+}
+
+void ExitWithCompilesPending() {
+  static auto* const context = new Context({.compile_in_background = true});
+  [[maybe_unused]] static const WarmUp* const warm_up =
+      StartBackgroundWork(*context).release();
+}
+
 // Made before oneDNN is first used, so destroyed after its statics are.
 struct Statics {
   ~Statics() {
     if (context == nullptr) return;
-    Require(Rectify(3).ok(), "a cached op at exit");
+    Require(context->device().asynchronous() ? Says(Rectify(3), "exiting")
+                                             : Rectify(3).ok(),
+            "a cached op at exit");
     Require(Says(Rectify(4), "exiting"), "a compile at exit");
     Require(Says(Multiply(*context, 3), "exiting"), "packing at exit");
   }
@@ -191,6 +230,8 @@ int main(int argc, char** argv) {
       {"fork-during-look-ups", ForkDuringLookUps},
       {"fork-during-a-stuck-factory", ForkDuringAStuckFactory},
       {"fork-with-a-loader", ForkWithALoader},
+      {"fork-with-compiles-pending", ForkWithCompilesPending},
+      {"exit-with-compiles-pending", ExitWithCompilesPending},
       {"exit-with-a-full-cache", ExitWithAFullCache},
       {"exit-while-a-thread-compiles", ExitWhileAThreadCompiles},
       {"exit-with-a-handle-in-a-static", ExitWithAHandleInAStatic}};

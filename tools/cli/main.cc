@@ -16,6 +16,7 @@
 #include "cli/advise.h"
 #include "cli/devices.h"
 #include "cli/footprint.h"
+#include "cli/manifest.h"
 #include "cli/replay/replay.h"
 #include "cli/report/report.h"
 #include "cli/stats.h"
@@ -143,6 +144,12 @@ void AddReplay(CLI::App& parent, Command& command) {
                "Sum the absolute values of all outputs");
   app.add_flag("--compare", options.compare,
                "Check each op against a reference; exit with 1 if any differs");
+  app.add_option("--warm", options.warm,
+                 "First compile the ops of this manifest")
+      ->type_name("FILE");
+  app.add_option("--save-manifest", options.save_manifest,
+                 "Save the ops that are cached at the end")
+      ->type_name("FILE");
   CLI::Option* trace =
       app.add_option("--trace", options.trace, "Save a Chrome trace")
           ->type_name("FILE");
@@ -226,6 +233,20 @@ void AddTop(CLI::App& parent, Command& command) {
   app.callback([&] { command = [] { return Top(file, once); }; });
 }
 
+void AddManifest(CLI::App& parent, Command& command) {
+  static ManifestOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "manifest", "List or merge manifests, or make one from verbose logs");
+  app.add_option("FILE", options.files,
+                 "Manifests and ONEDNN_VERBOSE logs; - for standard input")
+      ->required();
+  app.add_option("-o,--output", options.output,
+                 "Save them as one manifest, and do not list them")
+      ->type_name("FILE");
+  AddJson(app, options.json);
+  app.callback([&] { command = [] { return MakeManifest(options); }; });
+}
+
 void AddDevices(CLI::App& parent, Command& command) {
   static bool json = false;
   CLI::App& app =
@@ -252,6 +273,7 @@ int Main(int argc, char** argv) {
   AddReport(app, command);
   AddTop(app, command);
   AddReplay(app, command);
+  AddManifest(app, command);
   AddFootprint(app, command);
   AddDevices(app, command);
   for (CLI::App* subcommand : app.get_subcommands({}))

@@ -34,13 +34,6 @@ LogReader::LogReader(Activity& activity, Keep keep)
       table_(activity),
       scanner_([this](const VerboseLine& line) { Add(line); }) {}
 
-absl::Status LogReader::Read(TextFile& file) {
-  return scanner_.EndFile(
-      file.path(), file.ForEachLine([&](std::string_view text, size_t number) {
-        scanner_.Scan(text, file.path(), number);
-      }));
-}
-
 void LogReader::Add(const VerboseLine& line) {
   const uint32_t index =
       table_.IndexOf(line.signature, [&](SeenOp& op) { Describe(line, op); });

@@ -37,7 +37,7 @@ class OpTable {
 class LogReader {
  public:
   LogReader(Activity& activity, Keep keep);
-  absl::Status Read(TextFile& file);
+  absl::Status Read(TextFile& file) { return scanner_.Read(file); }
   void Finish();
 
  private:

@@ -46,7 +46,8 @@ Activity ActivityOf(const Json& json) {
   Activity activity;
   activity.source = Activity::Source::kSnapshot;
   activity.total = TotalsOf(json.at("total"));
-  activity.distinct_signatures = activity.total.first_time_misses;
+  activity.distinct_signatures =
+      std::max(activity.total.first_time_misses, Count(json, "primitives"));
   activity.bytes = Count(json.at("bytes"), "total");
   activity.reorder_seconds = json.at("weights").at("pack_seconds");
   for (const Json& kind : json.at("by_kind"))

@@ -74,8 +74,10 @@ void VerboseScanner::Scan(std::string_view text, const std::string& path,
   }
 }
 
-absl::Status VerboseScanner::EndFile(const std::string& path,
-                                     const absl::Status& read) {
+absl::Status VerboseScanner::Read(TextFile& file) {
+  const std::string& path = file.path();
+  absl::Status read = file.ForEachLine(
+      [&](std::string_view text, size_t number) { Scan(text, path, number); });
   const bool empty = std::exchange(events_in_file_, 0) == 0;
   if (!read.ok() && (empty || !absl::IsDataLoss(read))) return read;
   if (!read.ok()) damage_.warnings.emplace_back(read.message());
@@ -85,20 +87,6 @@ absl::Status VerboseScanner::EndFile(const std::string& path,
       damage_.warnings.empty() ? "" : " (" + damage_.warnings.back() + ")",
       ". To capture a log, run: ONEDNN_VERBOSE=profile,debuginfo=1 "
       "your-program > onednn.log (before oneDNN 3.2, ONEDNN_VERBOSE=2)"));
-}
-
-absl::StatusOr<LogDamage> ReadVerboseLogs(std::span<const std::string> paths,
-                                          VerboseScanner::Visitor visit) {
-  VerboseScanner scanner(std::move(visit));
-  for (const std::string& path : paths) {
-    absl::Status status = scanner.EndFile(
-        path,
-        TextFile(path).ForEachLine([&](std::string_view text, size_t number) {
-          scanner.Scan(text, path, number);
-        }));
-    if (!status.ok()) return status;
-  }
-  return scanner.damage();
 }
 
 }  // namespace primcache::cli

@@ -5,12 +5,12 @@
 
 #include <cstddef>
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cli/log/text_file.h"
 #include "cli/log/verbose_line.h"
 
 namespace primcache::cli {
@@ -29,24 +29,20 @@ class VerboseScanner {
 
   explicit VerboseScanner(Visitor visit) : visit_(std::move(visit)) {}
 
-  // Takes line `number` of the file at `path`.
-  void Scan(std::string_view text, const std::string& path, size_t number);
-  // Takes how reading that file ended. Fails if the file had no events.
-  absl::Status EndFile(const std::string& path, const absl::Status& read);
+  // Fails if the file has no events.
+  absl::Status Read(TextFile& file);
 
   const LogDamage& damage() const { return damage_; }
 
  private:
+  void Scan(std::string_view text, const std::string& path, size_t number);
+
   Visitor visit_;
   LogDamage damage_;
   size_t events_in_file_ = 0;
   std::string uncoloured_;
   std::string storage_;
 };
-
-// Scans the files one after another.
-absl::StatusOr<LogDamage> ReadVerboseLogs(std::span<const std::string> paths,
-                                          VerboseScanner::Visitor visit);
 
 }  // namespace primcache::cli
 

@@ -21,7 +21,11 @@ absl::Status CreateAndExecute(const Signature& op,
     // The op takes several primitives. A cache that keeps nothing creates each
     // of them through oneDNN's cache, as a framework would.
     static auto* const keeps_nothing =
-        new Context({.capacity = 0, .take_over_onednn_cache = false});
+        new Context({.capacity = 0,
+                     .take_over_onednn_cache = false,
+                     .stats_file = "",
+                     .metrics_file = "",
+                     .manifest = ""});
     const StreamScope scope(queue);
     TRY(Execute(*keeps_nothing, op, buffers));
     return queue.Wait();

@@ -76,6 +76,16 @@ std::string OutcomeAsText(const Outcome& outcome,
   absl::StrAppend(&text, "\nThe cache ended with ",
                   FormatCount(stats.primitives), " primitives in about ",
                   FormatBytes(static_cast<double>(stats.bytes.total())), ".\n");
+  if (stats.ahead.compiles > 0)
+    absl::StrAppend(
+        &text, "Compiled ", FormatCount(stats.ahead.compiles),
+        " ahead of their calls, in ",
+        FormatSeconds(
+            std::chrono::duration<double>(stats.ahead.compile_time).count()),
+        ".\n");
+  if (outcome.warmed && outcome.warmed->no_room > 0)
+    absl::StrAppend(&text, "The limits had no room to warm ",
+                    FormatCount(outcome.warmed->no_room), " ops.\n");
   if (options.compare) {
     absl::StrAppend(&text, "Compared ", FormatCount(stats.comparisons.compared),
                     " ops with a reference: ",
@@ -100,10 +110,18 @@ std::string OutcomeAsJson(const Outcome& outcome,
       {"evictions", total.evictions},
       {"mismatches",
        options.compare ? Json(outcome.stats.comparisons.mismatched) : Json()},
+      {"compiles_ahead", outcome.stats.ahead.compiles},
+      {"stand_in_calls", outcome.stats.ahead.stand_in_calls},
       {"device", outcome.device},
       {"compared", outcome.stats.comparisons.compared},
       {"cache_bytes", outcome.stats.bytes.total()}};
   json.update(PassAsJson(outcome.ours, options.checksum));
+  if (const auto& warmed = outcome.warmed) {
+    json["warm"] = {{"total", warmed->total},
+                    {"compiled", warmed->compiled},
+                    {"failed", warmed->failed},
+                    {"no_room", warmed->no_room}};
+  }
   if (outcome.baseline) {
     json["baseline"] = PassAsJson(*outcome.baseline, options.checksum);
   }

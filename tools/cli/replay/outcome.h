@@ -9,6 +9,7 @@
 #include "cli/replay/pass.h"
 #include "cli/replay/replay.h"
 #include "primcache/stats.h"
+#include "primcache/warm_up.h"
 
 namespace primcache::cli {
 
@@ -17,6 +18,7 @@ struct Outcome {
   Workload workload;
   PassResult ours;
   Stats stats;
+  std::optional<WarmProgress> warmed;
   std::optional<PassResult> baseline;
   // A table, if the replay was traced.
   std::string costliest_ops;

@@ -8,11 +8,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "cli/manifest.h"
 #include "cli/output_file.h"
 #include "cli/replay/outcome.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
 #include "primcache/profiler.h"
+#include "primcache/warm_up.h"
 
 namespace primcache::cli {
 namespace {
@@ -53,8 +55,6 @@ RunOp MakeRunner(Context& context, const Workload& workload,
 }
 
 absl::Status StartTrace(const ReplayOptions& options) {
-  TRY(CheckIsNoInput(options.trace, options.files));
-  TRY(CheckWritable(options.trace));
   for (const std::string& plugin : options.plugins) {
     if (dlopen(std::filesystem::absolute(plugin).c_str(), RTLD_NOW) != nullptr)
       continue;
@@ -73,6 +73,26 @@ absl::Status SaveTrace(const ReplayOptions& options, Outcome& outcome) {
   return trace->Save(options.trace);
 }
 
+absl::StatusOr<WarmProgress> WarmFrom(Context& context,
+                                      const std::string& path) {
+  TextFile file(path);
+  Manifest manifest;
+  TRY(Assign(manifest, ReadManifest(file)));
+  const Progress bar("warming");
+  absl::StatusOr<WarmProgress> warmed =
+      WarmUp(context, manifest,
+             {.on_progress =
+                  [&](const WarmProgress& now) {
+                    bar.Show(now.compiled, now.total);
+                  }})
+          .Wait();
+  if (warmed.ok() && warmed->failed > 0)
+    Say(absl::StrCat("cannot build ", warmed->failed,
+                     " of the manifest's ops here; the first: ",
+                     warmed->first_failure.message()));
+  return warmed;
+}
+
 absl::Status CheckComparisons(const CompareStats& comparisons) {
   if (comparisons.mismatched + comparisons.failed == 0) return absl::OkStatus();
   return absl::InternalError(absl::StrCat(
@@ -83,6 +103,11 @@ absl::Status CheckComparisons(const CompareStats& comparisons) {
 }  // namespace
 
 absl::Status Replay(const ReplayOptions& options) {
+  for (const std::string& output : {options.trace, options.save_manifest}) {
+    if (output.empty()) continue;
+    TRY(CheckIsNoInput(output, options.files));
+    TRY(CheckWritable(output));
+  }
   Options cache;
   TRY(Assign(cache, CacheOptions(options)));
   auto context = std::make_unique<Context>(cache);
@@ -101,6 +126,10 @@ absl::Status Replay(const ReplayOptions& options) {
         "ONEDNN_VERBOSE=profile");
   }
 
+  if (!options.warm.empty()) {
+    TRY(Assign(outcome.warmed, WarmFrom(*context, options.warm)));
+  }
+  context->AwaitBackgroundWork();
   const Inputs inputs(workload);
   PassOptions pass = {"primcache", device, options.threads, options.checksum,
                       [&] { return MakeRunner(*context, workload, options); }};
@@ -110,6 +139,10 @@ absl::Status Replay(const ReplayOptions& options) {
   TRY(Assign(outcome.ours, RunPass(workload, inputs, pass)));
   if (!options.trace.empty()) {
     TRY(SaveTrace(options, outcome));
+  }
+  context->AwaitBackgroundWork();
+  if (!options.save_manifest.empty()) {
+    TRY(Manifest::Of(*context).Save(options.save_manifest));
   }
   outcome.stats = context->GetStats();
   context.reset();

@@ -30,6 +30,8 @@ struct ReplayOptions {
   bool baseline = false;
   bool checksum = false;
   bool compare = false;
+  std::string warm;
+  std::string save_manifest;
   std::string trace;
   std::vector<std::string> plugins;
   bool json = false;

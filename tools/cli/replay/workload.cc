@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "cli/status_macros.h"
 #include "cli/terminal.h"
 #include "primcache/execute.h"
 
@@ -68,6 +69,23 @@ std::string Reason(const absl::Status& status) {
                       message.substr(message.find(')', details) + 1));
 }
 
+struct LogLoader {
+  explicit LogLoader(Context& context)
+      : builder(context), scanner([this](const VerboseLine& line) {
+          if (line.event == VerboseLine::Event::kExecute)
+            builder.Add(line.signature, [&] { return Rebuild(line); });
+        }) {}
+
+  Workload Take() {
+    Workload workload = builder.Take();
+    workload.damage = scanner.damage();
+    return workload;
+  }
+
+  WorkloadBuilder builder;
+  VerboseScanner scanner;
+};
+
 }  // namespace
 
 void WorkloadBuilder::Add(std::string_view name,
@@ -94,16 +112,18 @@ void WorkloadBuilder::Add(std::string_view name,
 
 absl::StatusOr<Workload> LoadLogs(Context& context,
                                   std::span<const std::string> paths) {
-  WorkloadBuilder builder(context);
-  absl::StatusOr<LogDamage> damage =
-      ReadVerboseLogs(paths, [&](const VerboseLine& line) {
-        if (line.event != VerboseLine::Event::kExecute) return;
-        builder.Add(line.signature, [&] { return Rebuild(line); });
-      });
-  if (!damage.ok()) return damage.status();
-  Workload workload = builder.Take();
-  workload.damage = *std::move(damage);
-  return workload;
+  LogLoader loader(context);
+  for (const std::string& path : paths) {
+    TextFile file(path);
+    TRY(loader.scanner.Read(file));
+  }
+  return loader.Take();
+}
+
+absl::StatusOr<Workload> LoadLog(Context& context, TextFile& file) {
+  LogLoader loader(context);
+  TRY(loader.scanner.Read(file));
+  return loader.Take();
 }
 
 }  // namespace primcache::cli

@@ -16,6 +16,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "cli/log/rebuild.h"
+#include "cli/log/text_file.h"
 #include "cli/log/verbose_log.h"
 #include "primcache/context.h"
 
@@ -53,6 +54,7 @@ class WorkloadBuilder {
 // The exec lines of verbose logs.
 absl::StatusOr<Workload> LoadLogs(Context& context,
                                   std::span<const std::string> paths);
+absl::StatusOr<Workload> LoadLog(Context& context, TextFile& file);
 
 // Each problem of benchdnn's lists once, in f32 and in oneDNN's own layouts.
 // `batch` overrides a convolution's minibatch, and a batched matmul's dim 0.

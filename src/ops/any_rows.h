@@ -1,0 +1,33 @@
+// A matmul whose number of rows is given when it runs. It stands in for the
+// matmuls and inner products that differ only in that number.
+
+#ifndef PRIMCACHE_OPS_ANY_ROWS_H_
+#define PRIMCACHE_OPS_ANY_ROWS_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "ops/plan.h"
+
+namespace primcache::ops {
+
+struct AnyRows {
+  // For a canonical signature. Unset where none can stand in.
+  static std::optional<AnyRows> Of(const Signature& op);
+
+  // The plan has one step, or none if oneDNN has only a reference kernel.
+  absl::StatusOr<Plan> Compile(const Target& target) const;
+
+  // Of one row. Its operands are in the op's order, and none is registered.
+  Signature matmul;
+  int64_t rows = 0;
+};
+
+// The descriptor of one of `matmul`'s operands, for this many rows.
+dnnl::memory::desc WithRows(const Operand& operand, int64_t rows);
+int ArgumentId(Arg arg);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_OPS_ANY_ROWS_H_

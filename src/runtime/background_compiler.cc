@@ -1,0 +1,83 @@
+#include "runtime/background_compiler.h"
+
+#include <utility>
+
+#include "process/exit.h"
+#include "runtime/ahead.h"
+
+namespace primcache::runtime {
+
+BackgroundCompiler::BackgroundCompiler(Runtime& runtime) : runtime_(runtime) {
+  process::NoteBackgroundWork();
+  thread_ = std::thread([this] { Work(); });
+}
+
+BackgroundCompiler::~BackgroundCompiler() {
+  {
+    const std::lock_guard lock(mutex_);
+    leaving_ = true;
+  }
+  queued_.notify_one();
+  thread_.join();
+}
+
+void BackgroundCompiler::Add(Job job) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (queue_.size() >= kMostQueued || hashes_.contains(job.hash)) return;
+    hashes_.reserve(hashes_.size() + 1);
+    hashes_.insert(queue_.emplace_back(std::move(job)).hash);
+  }
+  queued_.notify_one();
+}
+
+bool BackgroundCompiler::HasGivenUp(uint64_t hash) {
+  const std::lock_guard lock(mutex_);
+  return given_up_.contains(hash);
+}
+
+void BackgroundCompiler::Drop(std::optional<SessionId> session) {
+  std::unique_lock lock(mutex_);
+  std::erase_if(queue_, [&](const Job& job) {
+    return (!session || session == job.session) && hashes_.erase(job.hash) > 0;
+  });
+  done_.notify_all();
+  done_.wait(lock, [&, awaited = started_] { return finished_ >= awaited; });
+}
+
+void BackgroundCompiler::AwaitIdle() {
+  std::unique_lock lock(mutex_);
+  done_.wait(lock, [&] { return queue_.empty() && finished_ == started_; });
+}
+
+size_t BackgroundCompiler::pending() {
+  const std::lock_guard lock(mutex_);
+  return queue_.size() + (started_ - finished_);
+}
+
+void BackgroundCompiler::Work() {
+  std::unique_lock lock(mutex_);
+  while (queued_.wait(lock, [&] { return leaving_ || !queue_.empty(); }),
+         !leaving_) {
+    const Job job = std::move(queue_.front());
+    queue_.pop_front();
+    ++started_;
+    lock.unlock();
+    const absl::StatusOr<store::Prepared> prepared = device::Guard([&] {
+      return CompileAhead(runtime_, job.signature, job.target,
+                          {.reserved_for = job.session});
+    });
+    lock.lock();
+    hashes_.erase(job.hash);
+    if (!prepared.ok() || (prepared->node == nullptr && !prepared->cleared)) {
+      if (given_up_.size() == kMostQueued) given_up_.erase(given_up_.begin());
+      device::Guard([&] {
+        return given_up_.insert(job.hash), absl::OkStatus();
+      }).IgnoreError();
+    }
+    ++finished_;
+    done_.notify_all();
+  }
+}
+
+}  // namespace primcache::runtime

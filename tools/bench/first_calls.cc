@@ -1,0 +1,158 @@
+// What a first call costs: after a warm start, and on a stand-in.
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <vector>
+
+#include "bench/harness.h"
+#include "primcache/primcache.h"
+#include "primcache/warm_up.h"
+
+namespace primcache::bench {
+namespace {
+
+constexpr int64_t kWidth = 384;
+
+template <typename Function>
+double Seconds(Function function) {
+  const auto start = std::chrono::steady_clock::now();
+  function();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// Two layers of an encoder of width 384 with 12 heads.
+class Encoder {
+ public:
+  Encoder() {
+    for (int layer = 0; layer < 2; ++layer) {
+      for (const Dims& dims :
+           {Dims{kWidth, kWidth}, Dims{kWidth, kWidth},
+            Dims{kWidth, 4 * kWidth}, Dims{4 * kWidth, kWidth}})
+        weights.emplace_back(
+            ConstTensor(values_.emplace_back(dims[0] * dims[1], 0.01F), dims));
+    }
+  }
+
+  // A request of each of several lengths.
+  void Pass(Context& context) {
+    for (int64_t length : {8, 16, 24, 32, 48, 64}) {
+      const Tensor x(x_, {length, kWidth});
+      const Tensor y(y_, {length, kWidth});
+      const Tensor wide(wide_, {length, 4 * kWidth});
+      const Tensor scores(wide_, {12, length, length});
+      for (size_t at = 0; at < weights.size(); at += 4) {
+        Must(Matmul(context, x, weights[at], y));
+        Must(Matmul(context, {y_, {12, length, 32}},
+                    {y_, {12, 32, length}, Layout::Transposed()}, scores));
+        Must(Softmax(context, scores, scores));
+        Must(Matmul(context, scores, {y_, {12, length, 32}},
+                    {x_, {12, length, 32}}));
+        Must(Matmul(context, x, weights[at + 1], y));
+        Must(LayerNormalization(context, y, y));
+        Must(Matmul(context, y, weights[at + 2], wide,
+                    {.post_ops = {Algorithm::kGeluErf}}));
+        Must(Matmul(context, wide, weights[at + 3], x));
+        Must(LayerNormalization(context, x, x));
+      }
+    }
+  }
+
+  std::vector<Weights> weights;
+
+ private:
+  std::vector<std::vector<float>> values_;
+  std::vector<float> x_ = std::vector<float>(64 * kWidth, 1);
+  std::vector<float> y_ = x_;
+  std::vector<float> wide_ = std::vector<float>(kWidth * 64 * 4);
+};
+
+Figures MeasureWarmStart() {
+  Encoder encoder;
+  Manifest manifest;
+  // Of a new context.
+  const auto first_over_steady = [&](auto prepare) {
+    Context context({.take_over_onednn_cache = true});
+    prepare(context);
+    const double first = Seconds([&] { encoder.Pass(context); });
+    Timings later(3);
+    for (double& time : later) time = Seconds([&] { encoder.Pass(context); });
+    manifest = Manifest::Of(context);
+    return first / Median(later);
+  };
+  std::vector<double> cold;
+  std::vector<double> warm;
+  std::vector<double> unpacked;
+  for (int round = 0; round < 15; ++round) {
+    cold.push_back(first_over_steady([](Context&) {}));
+    warm.push_back(first_over_steady([&](Context& context) {
+      Must(WarmUp(context, manifest, {.weights = encoder.weights}).Wait());
+    }));
+    unpacked.push_back(first_over_steady(
+        [&](Context& context) { Must(WarmUp(context, manifest).Wait()); }));
+  }
+  return {{"warm_first_over_steady", Median(warm)},
+          {"warm_unpacked_first_over_steady", Median(unpacked)},
+          {"cold_first_over_steady", Median(cold)}};
+}
+
+// For each M, in a scattered order and one straight after another, a first call
+// over the same call cached.
+std::vector<double> UnseenOverSteady(bool in_background) {
+  const std::vector<float> src(65 * kWidth, 0.5F);
+  const std::vector<float> weights(kWidth * kWidth, 0.5F);
+  std::vector<float> dst(65 * kWidth);
+  Context context(
+      {.take_over_onednn_cache = true, .compile_in_background = in_background});
+  const auto call = [&](int64_t rows) {
+    return Seconds([&] {
+      Must(Matmul(context, {src, {rows, kWidth}}, {weights, {kWidth, kWidth}},
+                  {dst, {rows, kWidth}}));
+    });
+  };
+  // The op has been seen, with another M.
+  call(65);
+  context.AwaitBackgroundWork();
+  std::vector<double> ratios(63);
+  for (int64_t i = 0; i < 63; ++i) ratios[i * 25 % 63] = call(2 + i * 25 % 63);
+  context.AwaitBackgroundWork();
+  for (int64_t i = 0; i < 63; ++i) {
+    Timings cached(7);
+    for (double& time : cached) time = call(2 + i);
+    ratios[i] /= Median(cached);
+  }
+  return ratios;
+}
+
+Figures MeasureUnseen() {
+  // For the option off and on, for each M, in each round.
+  std::vector<std::vector<double>> ratios[2] = {
+      std::vector<std::vector<double>>(63),
+      std::vector<std::vector<double>>(63)};
+  for (int round = 0; round < 15; ++round) {
+    for (int on : {0, 1}) {
+      const std::vector<double> of_round = UnseenOverSteady(on == 1);
+      for (size_t m = 0; m < of_round.size(); ++m)
+        ratios[on][m].push_back(of_round[m]);
+    }
+  }
+  const auto percentile = [&](int on, double share) {
+    std::vector<double> medians;
+    for (const std::vector<double>& rounds : ratios[on])
+      medians.push_back(Median(rounds));
+    std::ranges::sort(medians);
+    return medians[static_cast<size_t>(
+                       std::ceil(share * static_cast<double>(medians.size()))) -
+                   1];
+  };
+  return {{"unseen_p99_over_steady", percentile(1, 0.99)},
+          {"unseen_median_over_steady", percentile(1, 0.5)},
+          {"unseen_waiting_p99_over_steady", percentile(0, 0.99)}};
+}
+
+const Registration kWarm({{"warm_first_over_steady"}, MeasureWarmStart});
+const Registration kUnseen({{"unseen_p99_over_steady"}, MeasureUnseen});
+
+}  // namespace
+}  // namespace primcache::bench
