@@ -1,5 +1,6 @@
 #include "runtime/background_compiler.h"
 
+#include <pthread.h>
 #include <utility>
 
 #include "process/exit.h"
@@ -56,6 +57,12 @@ size_t BackgroundCompiler::pending() {
 }
 
 void BackgroundCompiler::Work() {
+#ifdef SCHED_BATCH
+  // Or waking this thread could take the core from the very call that woke it.
+  const sched_param none = {};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &none);
+#endif
+
   std::unique_lock lock(mutex_);
   while (queued_.wait(lock, [&] { return leaving_ || !queue_.empty(); }),
          !leaving_) {

@@ -111,9 +111,11 @@ std::vector<double> UnseenOverSteady(bool in_background) {
                   {dst, {rows, kWidth}}));
     });
   };
-  // The op has been seen, with another M.
+  // The op has been seen, with another M, and this thread is busy with that:
+  // one that has just slept is slow at any call.
   call(65);
   context.AwaitBackgroundWork();
+  for (int i = 0; i < 3; ++i) call(65);
   std::vector<double> ratios(63);
   for (int64_t i = 0; i < 63; ++i) ratios[i * 25 % 63] = call(2 + i * 25 % 63);
   context.AwaitBackgroundWork();
