@@ -1,6 +1,7 @@
 #include "runtime/background_compiler.h"
 
 #include <pthread.h>
+#include <chrono>
 #include <utility>
 
 #include "process/exit.h"
@@ -28,6 +29,7 @@ void BackgroundCompiler::Add(Job job) {
     if (queue_.size() >= kMostQueued || hashes_.contains(job.hash)) return;
     hashes_.reserve(hashes_.size() + 1);
     hashes_.insert(queue_.emplace_back(std::move(job)).hash);
+    if (!asleep_) return;
   }
   queued_.notify_one();
 }
@@ -47,6 +49,7 @@ void BackgroundCompiler::Drop(std::optional<SessionId> session) {
 }
 
 void BackgroundCompiler::AwaitIdle() {
+  queued_.notify_one();
   std::unique_lock lock(mutex_);
   done_.wait(lock, [&] { return queue_.empty() && finished_ == started_; });
 }
@@ -54,6 +57,21 @@ void BackgroundCompiler::AwaitIdle() {
 size_t BackgroundCompiler::pending() {
   const std::lock_guard lock(mutex_);
   return queue_.size() + (started_ - finished_);
+}
+
+// Waking a thread on an idle core can cost its waker more than a small matmul.
+// So while misses keep coming, the thread looks for them itself.
+bool BackgroundCompiler::AwaitJob(std::unique_lock<std::mutex>& lock) {
+  constexpr auto kPause = std::chrono::milliseconds(5);
+  constexpr int kPausesBeforeSleep = 1000;
+  const auto ready = [&] { return leaving_ || !queue_.empty(); };
+  for (int i = 0; i < kPausesBeforeSleep; ++i) {
+    if (queued_.wait_for(lock, kPause, ready)) break;
+  }
+  asleep_ = true;
+  queued_.wait(lock, ready);
+  asleep_ = false;
+  return !leaving_;
 }
 
 void BackgroundCompiler::Work() {
@@ -64,8 +82,7 @@ void BackgroundCompiler::Work() {
 #endif
 
   std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, [&] { return leaving_ || !queue_.empty(); }),
-         !leaving_) {
+  while (AwaitJob(lock)) {
     const Job job = std::move(queue_.front());
     queue_.pop_front();
     ++started_;

@@ -47,6 +47,8 @@ class BackgroundCompiler {
   size_t pending();
 
  private:
+  // False when it is time to leave.
+  bool AwaitJob(std::unique_lock<std::mutex>& lock);
   void Work();
 
   Runtime& runtime_;
@@ -59,6 +61,7 @@ class BackgroundCompiler {
   absl::flat_hash_set<uint64_t> given_up_;
   uint64_t started_ = 0;
   uint64_t finished_ = 0;
+  bool asleep_ = false;
   bool leaving_ = false;
   std::thread thread_;
 };

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
+#include <numeric>
+#include <random>
 #include <vector>
 
 #include "bench/harness.h"
@@ -97,9 +98,10 @@ Figures MeasureWarmStart() {
           {"cold_first_over_steady", Median(cold)}};
 }
 
-// For each M, in a scattered order and one straight after another, a first call
+// For each M, one straight after another, a first call
 // over the same call cached.
-std::vector<double> UnseenOverSteady(bool in_background) {
+void AddUnseenOverSteady(bool in_background, const std::vector<int64_t>& order,
+                         std::vector<double>& ratios) {
   const std::vector<float> src(65 * kWidth, 0.5F);
   const std::vector<float> weights(kWidth * kWidth, 0.5F);
   std::vector<float> dst(65 * kWidth);
@@ -116,41 +118,34 @@ std::vector<double> UnseenOverSteady(bool in_background) {
   call(65);
   context.AwaitBackgroundWork();
   for (int i = 0; i < 3; ++i) call(65);
-  std::vector<double> ratios(63);
-  for (int64_t i = 0; i < 63; ++i) ratios[i * 25 % 63] = call(2 + i * 25 % 63);
+  Timings first(order.size());
+  std::ranges::transform(order, first.begin(), call);
   context.AwaitBackgroundWork();
-  for (int64_t i = 0; i < 63; ++i) {
+  for (size_t i = 0; i < order.size(); ++i) {
     Timings cached(7);
-    for (double& time : cached) time = call(2 + i);
-    ratios[i] /= Median(cached);
+    for (double& time : cached) time = call(order[i]);
+    ratios.push_back(first[i] / Median(cached));
   }
-  return ratios;
 }
 
 Figures MeasureUnseen() {
-  // For the option off and on, for each M, in each round.
-  std::vector<std::vector<double>> ratios[2] = {
-      std::vector<std::vector<double>>(63),
-      std::vector<std::vector<double>>(63)};
-  for (int round = 0; round < 15; ++round) {
-    for (int on : {0, 1}) {
-      const std::vector<double> of_round = UnseenOverSteady(on == 1);
-      for (size_t m = 0; m < of_round.size(); ++m)
-        ratios[on][m].push_back(of_round[m]);
-    }
+  std::vector<int64_t> order(63);
+  std::iota(order.begin(), order.end(), 2);
+  std::mt19937 random(1);
+  std::vector<double> on;
+  std::vector<double> off;
+  for (int round = 0; round < 31; ++round) {
+    std::ranges::shuffle(order, random);
+    AddUnseenOverSteady(/*in_background=*/true, order, on);
+    AddUnseenOverSteady(/*in_background=*/false, order, off);
   }
-  const auto percentile = [&](int on, double share) {
-    std::vector<double> medians;
-    for (const std::vector<double>& rounds : ratios[on])
-      medians.push_back(Median(rounds));
-    std::ranges::sort(medians);
-    return medians[static_cast<size_t>(
-                       std::ceil(share * static_cast<double>(medians.size()))) -
-                   1];
+  const auto p99 = [](std::vector<double> ratios) {
+    std::ranges::sort(ratios);
+    return ratios[ratios.size() * 99 / 100];
   };
-  return {{"unseen_p99_over_steady", percentile(1, 0.99)},
-          {"unseen_median_over_steady", percentile(1, 0.5)},
-          {"unseen_waiting_p99_over_steady", percentile(0, 0.99)}};
+  return {{"unseen_p99_over_steady", p99(on)},
+          {"unseen_median_over_steady", Median(on)},
+          {"unseen_waiting_p99_over_steady", p99(off)}};
 }
 
 const Registration kWarm({{"warm_first_over_steady"}, MeasureWarmStart});
