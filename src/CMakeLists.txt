@@ -2,10 +2,13 @@ add_library(primcache)
 add_library(primcache::primcache ALIAS primcache)
 target_compile_features(primcache PUBLIC cxx_std_20)
 target_include_directories(primcache PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(public_packages absl::status absl::statusor absl::inlined_vector
   absl::function_ref absl::span)
 target_link_libraries(primcache PUBLIC ${public_packages} DNNL::dnnl)
+# Packages built by a newer compiler bring the C++ runtime they need and load
+# it at run time; the linker would hold them against the older one it knows.
+target_link_options(primcache PUBLIC LINKER:--allow-shlib-undefined)
 
 primcache_layer(process
   LINKS ${public_packages} absl::cleanup absl::strings Threads::Threads)
@@ -20,7 +23,7 @@ primcache_layer(store
 
 primcache_layer(device
   USES process signature
-  LINKS DNNL::dnnl TBB::tbb ${OpenMP_CXX_LIB_NAMES} ${CMAKE_DL_LIBS})
+  LINKS DNNL::dnnl TBB::tbb ${openmp_libraries} ${CMAKE_DL_LIBS})
 
 primcache_layer(trace
   USES process
@@ -39,3 +42,27 @@ primcache_layer(runtime
   LINKS TBB::tbb ${CMAKE_DL_LIBS})
 
 primcache_layer(paddle LINKS ${public_packages} absl::strings DNNL::dnnl)
+
+# The C++ interface is stable in source, not in binary: its structs grow.
+set_target_properties(primcache PROPERTIES VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(BUILD_SHARED_LIBS)
+  target_link_options(primcache PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
+
+if(PRIMCACHE_BUILD_C)
+  file(GLOB c_sources CONFIGURE_DEPENDS capi/*.cc)
+  primcache_view(capi view)
+  add_library(primcache_c SHARED ${c_sources})
+  add_library(primcache::c ALIAS primcache_c)
+  set_target_properties(primcache_c PROPERTIES EXPORT_NAME c SOVERSION 1 VERSION 1.${PROJECT_VERSION})
+  target_include_directories(primcache_c PRIVATE ${view} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(primcache_c SYSTEM PUBLIC $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+  set_source_files_properties(capi/context.cc PROPERTIES
+    COMPILE_DEFINITIONS PRIMCACHE_VERSION_TEXT="${PROJECT_VERSION}")
+  target_link_libraries(primcache_c PRIVATE primcache absl::strings)
+  target_link_options(primcache_c INTERFACE LINKER:--allow-shlib-undefined PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+  target_precompile_headers(primcache_c REUSE_FROM primcache_headers)
+endif()

@@ -33,6 +33,8 @@ on '^(src|tools)/.*\.py$' "$bin/mypy" --strict --ignore-missing-imports
 # Without precompiled headers, so that a missing include is found here.
 logged build/lint.log cmake -S . -B build/lint -DCMAKE_PREFIX_PATH="$prefix" \
   -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+# The Paddle operators compile only with Paddle's headers.
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /paddle_ops/)
 batch=1 on '\.(c|cc)$' "$bin/clang-tidy" -p build/lint --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 say "the linters found nothing"

@@ -3,10 +3,9 @@
 #
 #   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl | --oldest]
 #                 [CTEST_ARGUMENT...]
-#   tools/test.sh --readers [PYTEST_ARGUMENT...]
+#   tools/test.sh --package | --readers | --frameworks
 #
-# The second group picks another build of oneDNN than the OpenMP one. --readers
-# has Prometheus's parser, Chromium and tmux read what the tool writes.
+# docs/building.md says what each does.
 set -euo pipefail
 # shellcheck source=tools/setup/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
@@ -14,7 +13,16 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
 source "$root/tools/setup/onednn.sh"
 
 set_up
-if [[ ${1:-} == --readers ]]; then
+if [[ ${1:-} == --package ]]; then
+  build "$root/build" primcache_programs
+  exec "$root/tests/package/check.sh" "$root/build" "$prefix"
+elif [[ ${1:-} == --frameworks ]]; then
+  build "$root/build" primcache_programs
+  # shellcheck source=tools/setup/frameworks.sh
+  source "$root/tools/setup/frameworks.sh"
+  test_frameworks "${@:2}"
+  exit
+elif [[ ${1:-} == --readers ]]; then
   build "$root/build" primcache_programs
   python_environment "$root/build/readers" pytest==9.0.2 prometheus-client==0.23.1
   exec "$root/build/readers/bin/pytest" -q -rs -p no:cacheprovider "$root/tests/readers" "${@:2}"

@@ -19,6 +19,7 @@
 #include "primcache/custom.h"
 
 namespace primcache::blobs {
+#pragma GCC visibility push(default)
 
 struct Name {
   std::string_view text;
@@ -56,6 +57,7 @@ struct Counts {
 };
 Counts Count(Context& context);
 
+#pragma GCC visibility pop
 }  // namespace primcache::blobs
 
 #endif  // PRIMCACHE_BLOBS_H_

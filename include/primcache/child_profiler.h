@@ -18,6 +18,7 @@
 #include "primcache/profiler.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // An event that a child adds to the trace.
 struct TraceEvent {
@@ -73,6 +74,7 @@ using ChildProfilerFactory =
 // same name, and an empty one just removes that.
 void RegisterChildProfiler(std::string name, ChildProfilerFactory factory);
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_CHILD_PROFILER_H_

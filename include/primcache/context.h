@@ -18,11 +18,13 @@
 #include "primcache/inspect.h"
 #include "primcache/session.h"
 #include "primcache/stats.h"
+#include "primcache/version.h"
 
 namespace primcache {
 namespace runtime {
 class Runtime;
 }  // namespace runtime
+#pragma GCC visibility push(default)
 
 // A field that is left unset takes the value of its environment variable, and
 // without that its default.
@@ -85,12 +87,14 @@ enum class ClearDepth {
 
 class Context {
  public:
-  explicit Context(const Options& options = {});
+  explicit Context(const Options& options = {})
+      : Context(options, PRIMCACHE_VERSION_MAJOR, PRIMCACHE_VERSION_MINOR) {}
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // Not OK if a setting is malformed. Every op then returns this status.
+  // Not OK if a setting is malformed, or if the headers of primcache or of
+  // oneDNN are not those of its library. Every op then returns this status.
   absl::Status status() const;
   // Options::device, as it was resolved. Needs status() to be OK.
   const Device& device() const;
@@ -133,12 +137,16 @@ class Context {
 
  private:
   friend class runtime::Runtime;
+  // With the version of the caller's headers.
+  Context(const Options& options, int major, int minor);
+
   std::shared_ptr<runtime::Runtime> runtime_;
 };
 
 // A process-wide context with default options. It is never destroyed.
 Context& DefaultContext();
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_CONTEXT_H_

@@ -23,6 +23,7 @@ namespace primcache {
 namespace runtime {
 class CustomBinding;
 }  // namespace runtime
+#pragma GCC visibility push(default)
 
 // One argument of an execution. `id` is a DNNL_ARG_* value.
 struct Argument {
@@ -108,6 +109,7 @@ struct NativeOp {
 absl::StatusOr<NativeOp> ToNative(const Signature& signature,
                                   const dnnl::engine& engine);
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_CUSTOM_H_

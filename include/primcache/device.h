@@ -26,6 +26,7 @@ class Engine;
 class Stream;
 struct Handles;
 }  // namespace device
+#pragma GCC visibility push(default)
 
 using ThreadPool = dnnl::threadpool_interop::threadpool_iface;
 
@@ -133,6 +134,7 @@ class StreamScope {
   const DeviceStream* const outer_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_DEVICE_H_

@@ -13,6 +13,7 @@
 #include "primcache/signature.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // As the typed call for the same op, with which it shares entries. There is a
 // buffer for each operand, in their order; a registered one takes
@@ -36,6 +37,7 @@ struct Description {
 absl::StatusOr<Description> Describe(Context& context,
                                      const Signature& signature);
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_EXECUTE_H_

@@ -17,6 +17,7 @@
 #include "primcache/signature.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 struct DumpOptions {
   // 0 is off. 1 names the op; 2 adds types, dims, layouts and the device; 3
@@ -67,6 +68,7 @@ struct CompareOptions {
   std::function<void(const Mismatch&)> sink = {};
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_INSPECT_H_

@@ -18,6 +18,7 @@
 #include "primcache/signature.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 class Manifest {
  public:
@@ -60,6 +61,7 @@ constexpr int64_t RoundUpToBucket(int64_t size, int64_t multiple) {
   return multiple < 1 ? size : size + (multiple - size % multiple) % multiple;
 }
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_MANIFEST_H_

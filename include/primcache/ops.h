@@ -18,6 +18,7 @@
 #include "primcache/tensor.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // A step that an op applies to its result before storing it.
 class PostOp {
@@ -269,6 +270,7 @@ absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
                  const ConstTensor& weights, const ConstTensor& state_weights,
                  const Tensor& dst, const RnnOptions& options = {});
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_OPS_H_

@@ -15,6 +15,7 @@
 #include "primcache/tensor.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // Gives the next batch, or none at the end. The tensors are in host memory, and
 // must stay until the next call. It is called on the loader's thread, and never
@@ -60,6 +61,7 @@ class PrefetchLoader {
   const std::unique_ptr<State> state_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_PREFETCH_H_

@@ -18,6 +18,7 @@ namespace primcache {
 namespace trace {
 struct Recording;
 }  // namespace trace
+#pragma GCC visibility push(default)
 
 struct ProfilerOptions {
   // False to start toggled off.
@@ -98,6 +99,7 @@ class ProfiledRange {
   int64_t start_ = 0;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_PROFILER_H_

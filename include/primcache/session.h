@@ -17,6 +17,7 @@
 #include <string_view>
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 using SessionId = int64_t;
 inline constexpr SessionId kDefaultSession = 0;
@@ -52,6 +53,7 @@ class SessionScope {
   size_t outer_capacity_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_SESSION_H_

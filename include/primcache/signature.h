@@ -19,6 +19,7 @@
 #include "primcache/tensor.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 enum class OpKind : uint8_t {
   kCustom,  // A caller-made primitive. It has a key but no signature.
@@ -221,6 +222,7 @@ std::string_view Name(Enum value);
 template <typename Enum>
 std::optional<Enum> FromName(std::string_view name);
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_SIGNATURE_H_

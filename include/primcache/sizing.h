@@ -11,6 +11,7 @@
 #include "primcache/signature.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // What a budget is charged for a primitive of this kernel, such as
 // "brg_matmul:avx2", without our own records of it. Thread-safe.
@@ -36,6 +37,7 @@ class CacheModel {
   const std::unique_ptr<State> state_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_SIZING_H_

@@ -13,6 +13,7 @@
 #include "primcache/signature.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // As a capacity or a budget: no limit.
 inline constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
@@ -107,6 +108,7 @@ struct Stats {
   AheadStats ahead = {};
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_STATS_H_

@@ -23,6 +23,7 @@ namespace primcache {
 namespace runtime {
 class Registration;
 }  // namespace runtime
+#pragma GCC visibility push(default)
 
 enum class DataType : uint8_t {
   kNone,  // Marks an optional tensor that was left out.
@@ -240,6 +241,7 @@ class Tensor : public ConstTensor {
   }
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_TENSOR_H_

@@ -14,6 +14,7 @@
 #include "primcache/weights.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 // Each op of the manifest ends in one of the four counts, unless the warm-up is
 // cancelled.
@@ -64,6 +65,7 @@ class WarmUp {
   const std::unique_ptr<State> state_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_WARM_UP_H_

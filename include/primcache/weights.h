@@ -14,6 +14,7 @@
 #include "primcache/tensor.h"
 
 namespace primcache {
+#pragma GCC visibility push(default)
 
 class Weights : public ConstTensor {
  public:
@@ -41,6 +42,7 @@ class Weights : public ConstTensor {
   std::shared_ptr<runtime::Registration> registration_;
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache
 
 #endif  // PRIMCACHE_WEIGHTS_H_

@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "device/blocking_pool.h"
 #include "device/handles.h"
+#include "device/onednn_version.h"
 #include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
 #include "primcache/custom.h"
 #include "signature/errors.h"
@@ -19,25 +20,7 @@ namespace {
 
 using device::Engine;
 using device::Handles;
-
-const char* RuntimeName(unsigned runtime) {
-  switch (runtime) {
-    case DNNL_RUNTIME_SEQ:
-      return "no threads";
-    case DNNL_RUNTIME_OMP:
-      return "OpenMP";
-    case DNNL_RUNTIME_TBB:
-      return "TBB";
-    case DNNL_RUNTIME_THREADPOOL:
-      return "a threadpool";
-    case DNNL_RUNTIME_OCL:
-      return "OpenCL";
-    case DNNL_RUNTIME_SYCL:
-      return "SYCL";
-    default:
-      return "another runtime";
-  }
-}
+using device::RuntimeName;
 
 // A tensor is an address, and of oneDNN's GPU runtimes only SYCL takes those by
 // default.
@@ -53,6 +36,7 @@ absl::Status CheckGpuRuntime() {
 }
 
 absl::Status CheckPresent(DeviceKind kind, size_t index) {
+  RETURN_IF_ERROR(device::CheckOneDnn(*dnnl_version()));
   if (kind == DeviceKind::kCpu) {
     if (dnnl::engine::get_count(dnnl::engine::kind::cpu) > 0)
       return absl::OkStatus();
@@ -114,6 +98,7 @@ absl::StatusOr<Device> Device::Select(std::string_view name) {
 
 absl::StatusOr<std::vector<Device>> Device::List() {
   return device::Guard([]() -> absl::StatusOr<std::vector<Device>> {
+    RETURN_IF_ERROR(device::CheckOneDnn(*dnnl_version()));
     std::vector<Device> devices;
     if (CheckPresent(DeviceKind::kCpu, 0).ok())
       devices.push_back(Handles::Wrap(Engine::Cpu()));
@@ -180,6 +165,7 @@ absl::Status Device::Synchronize() const {
 absl::StatusOr<Device> AdoptEngine(const dnnl::engine& engine) {
   if (!engine) return Invalid("the engine is empty");
   return device::Guard([&]() -> absl::StatusOr<Device> {
+    RETURN_IF_ERROR(device::CheckOneDnn(*dnnl_version()));
     if (engine.get_kind() == dnnl::engine::kind::gpu) {
       RETURN_IF_ERROR(CheckGpuRuntime());
     }

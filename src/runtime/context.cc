@@ -2,14 +2,32 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/observe.h"
 #include "runtime/runtime.h"
 #include "runtime/snapshot.h"
 
 namespace primcache {
 
-Context::Context(const Options& options)
-    : runtime_(std::make_shared<runtime::Runtime>(options)) {
+namespace {
+
+runtime::Settings SettingsFor(const Options& options, int major, int minor) {
+  if (major == PRIMCACHE_VERSION_MAJOR && minor == PRIMCACHE_VERSION_MINOR)
+    return runtime::Settings::From(options);
+  // Their Options may have another layout, so it is not read.
+  runtime::Settings settings;
+  settings.status = absl::FailedPreconditionError(
+      absl::StrCat("this program has the headers of primcache ", major, ".",
+                   minor, " but its library is ", PRIMCACHE_VERSION_MAJOR, ".",
+                   PRIMCACHE_VERSION_MINOR, "; build it again"));
+  return settings;
+}
+
+}  // namespace
+
+Context::Context(const Options& options, int major, int minor)
+    : runtime_(std::make_shared<runtime::Runtime>(
+          SettingsFor(options, major, minor))) {
   runtime_->Open();
 }
 

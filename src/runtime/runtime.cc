@@ -16,9 +16,9 @@ std::atomic<uint64_t> last_id{0};
 
 }  // namespace
 
-Runtime::Runtime(const Options& options)
+Runtime::Runtime(Settings settings)
     : id_(++last_id),
-      settings_(Settings::From(options)),
+      settings_(std::move(settings)),
       store_({settings_.capacity, settings_.budget_bytes},
              settings_.return_memory, TraceEviction),
       weights_({.budget_bytes = settings_.weight_budget_bytes,

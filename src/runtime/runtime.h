@@ -29,7 +29,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   static Runtime& Of(const Context& context) { return *context.runtime_; }
 
-  explicit Runtime(const Options& options);
+  explicit Runtime(Settings settings);
   ~Runtime();
   // Starts the threads that the settings ask for.
   void Open();

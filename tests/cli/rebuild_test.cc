@@ -26,6 +26,9 @@ TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
       if (weights && Describe(context, op)->copies)
         operand.desc.layout = Layout::Any();
     }
+    for (Arg image : {Arg::kSrc, Arg::kDst}) {
+      if (Describe(context, op)->copies) op.Find(image)->layout = Layout::Any();
+    }
     op = Describe(context, op)->signature;
     op.math = MathMode::kDefault;
     dnnl::set_verbose(1);

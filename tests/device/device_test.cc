@@ -1,3 +1,4 @@
+#include "device/onednn_version.h"
 #include "primcache/custom.h"
 #include "primcache/primcache.h"
 #include "support/reference.h"
@@ -45,6 +46,17 @@ TEST(Device, AMissingXpuIsBlamedOnTheBuildOrTheHardware) {
 
   const Variable variable("PRIMCACHE_DEVICE", "xpu");
   EXPECT_FAILS(Context().status(), "PRIMCACHE_DEVICE", cause);
+}
+
+TEST(OneDnn, OfAnotherVersionOrRuntimeThanItsHeadersIsAnError) {
+  dnnl_version_t loaded = *dnnl_version();
+  ++loaded.patch;
+  EXPECT_OK(device::CheckOneDnn(loaded));
+  loaded.cpu_runtime = DNNL_RUNTIME_SEQ;
+  EXPECT_FAILS(device::CheckOneDnn(loaded), "for no threads", "libdnnl");
+  loaded = *dnnl_version();
+  loaded.minor = 99;
+  EXPECT_FAILS(device::CheckOneDnn(loaded), "has loaded oneDNN 3.99");
 }
 
 TEST(Device, AreListedByTheTool) {
@@ -115,7 +127,7 @@ TEST(Engine, OfTheEmbedderSharesNoEntryWithAnother) {
   EXPECT_EQ(context.GetStats().total.hits, 2);
 
   // Another stream of that engine finds the same entries.
-  const StreamScope scope(*AdoptEngine(engine)->NewStream());
+  const StreamScope scope(*AdoptStream(dnnl::stream(engine)));
   std::vector<float> values(2);
   ASSERT_OK(Eltwise(context, {values, {2}}, {values, {2}}, Algorithm::kRelu));
   ASSERT_OK(StreamScope::Current()->Wait());

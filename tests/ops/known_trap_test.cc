@@ -1,3 +1,4 @@
+#include "oneapi/dnnl/dnnl_config.h"
 #include "primcache/execute.h"
 #include "primcache/primcache.h"
 #include "support/reference.h"
@@ -140,8 +141,12 @@ TEST(Staging, UsualLayoutsAreNotCopied) {
         "matmul src=f32:2x4x8x16:acbd weights=f32:2x4x16x8:adbc "
         "dst=f32:2x4x8x8 post_op_src=f32:2x1x1x8 post_op=binary_add",
         "inner_product src=f32:2x16x3x3 weights=f32:8x16x3x3 dst=f32:2x8",
+// A threadpool build has only a reference kernel for a plain one.
+#if DNNL_CPU_RUNTIME != DNNL_RUNTIME_THREADPOOL
         "convolution src=f32:1x8x8x8 weights=f32:8x8x3x3 bias=f32:8 "
         "dst=f32:1x8x6x6",
+#endif
+
         "eltwise src=f32:2x8x4:acb dst=f32:2x8x4:acb algorithm=eltwise_relu "
         "post_op_src=f32:2x8x4:acb post_op=binary_add"}) {
     EXPECT_FALSE(Describe(context, *ParseSignature(text))->copies) << text;

@@ -219,7 +219,7 @@ void ExitWithAHandleInAStatic() {
 }  // namespace primcache
 
 // As a module, for the program that unloads one.
-extern "C" bool RunInModule() {
+extern "C" [[gnu::visibility("default")]] bool RunInModule() {
   return primcache::Multiply(primcache::DefaultContext(), 64).ok();
 }
 

@@ -5,7 +5,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # For programs too, so that they can share the precompiled headers.
-add_compile_options(-fPIC -fno-semantic-interposition)
+add_compile_options(-fPIC -fno-semantic-interposition -fvisibility=hidden)
 # -O3 doubles the build time and measures no faster.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -29,12 +29,6 @@ if(PRIMCACHE_SANITIZER)
   add_compile_options(${sanitizer_flags} -g1 -fno-omit-frame-pointer)
   add_compile_definitions(NDEBUG NDEBUG_SANITIZER)
   add_link_options(${sanitizer_flags})
-endif()
-
-# Packages built by a newer compiler bring the C++ runtime they need and load
-# it at run time; the linker would hold them against the older one it knows.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  add_link_options(LINKER:--allow-shlib-undefined)
 endif()
 
 # primcache_precompile(NAME HEADERS ... LINKS ...) precompiles outside headers

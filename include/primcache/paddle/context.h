@@ -19,6 +19,7 @@
 #include "primcache/blobs.h"
 
 namespace primcache::paddle {
+#pragma GCC visibility push(default)
 
 class Error : public std::runtime_error {
  public:
@@ -176,6 +177,7 @@ void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
                       std::optional<float> alpha = {},
                       std::optional<float> beta = {});
 
+#pragma GCC visibility pop
 }  // namespace primcache::paddle
 
 #endif  // PRIMCACHE_PADDLE_CONTEXT_H_

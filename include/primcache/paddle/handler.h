@@ -20,6 +20,7 @@
 #include "primcache/paddle/context.h"
 
 namespace primcache::paddle {
+#pragma GCC visibility push(default)
 
 using MemoryPointer = std::shared_ptr<dnnl::memory>;
 
@@ -211,6 +212,7 @@ class OneDNNHandlerT : public HandlerBase {
   }
 };
 
+#pragma GCC visibility pop
 }  // namespace primcache::paddle
 
 #endif  // PRIMCACHE_PADDLE_HANDLER_H_

@@ -1,3 +1,5 @@
+#include <stdexcept>
+
 #include "examples/paddle_style/kernels.h"
 
 namespace primcache::examples {
@@ -23,13 +25,6 @@ class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
                       a.fuse_beta.has_value(), a.fuse_beta.value_or(0))),
         attributes_(a) {
     if (isCached()) return;
-    dnnl::memory::dims output = {a.input_dims[0], a.filter_dims[0]};
-    for (int i = 0; i < 2; ++i) {
-      output.push_back(
-          (a.input_dims[i + 2] + 2 * a.paddings[i] - a.filter_dims[i + 2]) /
-              a.strides[i] +
-          1);
-    }
     dnnl::post_ops post_ops;
     paddle::AppendActivation(post_ops, a.fuse_activation, a.fuse_alpha,
                              a.fuse_beta);
@@ -38,8 +33,8 @@ class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
     AcquireForwardPrimitiveDescriptor(
         fused, dnnl::prop_kind::forward_inference,
         dnnl::algorithm::convolution_direct, Desc(a.input_dims, Tag::any),
-        Desc(a.filter_dims, Tag::any), Desc(output, Tag::any), a.strides,
-        a.paddings, a.paddings);
+        Desc(a.filter_dims, Tag::any), Desc(a.OutputDims(), Tag::any),
+        a.strides, a.paddings, a.paddings);
   }
 
   MemoryPointer AcquireSrcMemoryWithReorder(const float* input) {
@@ -53,16 +48,52 @@ class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
                                     /*is_persistent=*/true);
   }
 
-  std::vector<float> ToNchw(const MemoryPointer& dst) {
-    const dnnl::memory::desc nchw =
-        Desc(fwd_pd_->dst_desc().get_dims(), Tag::nchw);
-    std::vector<float> output(nchw.get_size() / sizeof(float));
-    AcquireReorder(dst, AcquireMemoryFromPrimitive(nchw, output.data()));
-    return output;
+  void ToNchw(const MemoryPointer& dst, float* output) {
+    AcquireReorder(dst, AcquireMemoryFromPrimitive(
+                            Desc(attributes_.OutputDims(), Tag::nchw), output));
   }
 
  private:
   const Conv2dAttributes& attributes_;
+};
+
+// Keyed by the weight alone, so that every input shape shares a packed copy.
+class PackingHandler : public OneDNNHandlerT<float, dnnl::reorder> {
+ public:
+  PackingHandler(const OneDNNContext& dev_ctx, const std::string& name,
+                 const dnnl::memory::desc& packed)
+      : OneDNNHandlerT(
+            dev_ctx, CreateKey(dev_ctx, "packed", name, packed.get_dims(),
+                               packed.get_strides(), packed.get_inner_blks())) {
+  }
+  using OneDNNHandlerT::AcquireMemoryWithReorder;
+};
+
+MemoryPointer Packed(const OneDNNContext& dev_ctx, const std::string& name,
+                     const float* values, Tag layout,
+                     const dnnl::memory::desc& packed) {
+  return PackingHandler(dev_ctx, name, packed)
+      .AcquireMemoryWithReorder(Desc(packed.get_dims(), layout), packed, values,
+                                "@weights", /*is_persistent=*/true);
+}
+
+class LinearHandler : public OneDNNHandlerT<float, dnnl::matmul> {
+ public:
+  LinearHandler(const OneDNNContext& dev_ctx, int64_t m, int64_t k, int64_t n)
+      : OneDNNHandlerT(dev_ctx, CreateKey(dev_ctx, "linear", m, k, n)) {
+    if (isCached()) return;
+    AcquireForwardPrimitiveDescriptor(
+        Desc({m, k}, Tag::ab), Desc({k, n}, Tag::any), Desc({1, n}, Tag::ab),
+        Desc({m, n}, Tag::ab));
+  }
+
+  MemoryPointer AcquirePackedWeights(const std::string& name,
+                                     const float* weight) const {
+    return Packed(dev_ctx_, name, weight, Tag::ab, fwd_pd_->weights_desc());
+  }
+  MemoryPointer AcquireBiasMemory(const float* bias) const {
+    return AcquireMemoryFromPrimitive(fwd_pd_->bias_desc(), bias);
+  }
 };
 
 class MatmulHandler : public OneDNNHandlerT<float, dnnl::matmul> {
@@ -93,9 +124,25 @@ class LeakyReluGradHandler : public OneDNNHandlerT<float, dnnl::eltwise_forward,
 
 }  // namespace
 
-std::vector<float> Conv2dKernel(const OneDNNContext& dev_ctx,
-                                const float* input, const float* filter,
-                                const Conv2dAttributes& attributes) {
+std::vector<int64_t> Conv2dAttributes::OutputDims() const {
+  if (input_dims.size() != 4 || filter_dims.size() != 4 ||
+      strides.size() != 2 || paddings.size() != 2 || strides[0] < 1 ||
+      strides[1] < 1)
+    throw std::invalid_argument(
+        "conv2d needs 4-D tensors, two paddings and two positive strides");
+  std::vector<int64_t> dims = {input_dims[0], filter_dims[0]};
+  for (int i = 0; i < 2; ++i)
+    dims.push_back(std::max<int64_t>(
+        (input_dims[i + 2] + 2 * paddings[i] - filter_dims[i + 2]) /
+                strides[i] +
+            1,
+        0));
+  return dims;
+}
+
+void Conv2dKernel(const OneDNNContext& dev_ctx, const float* input,
+                  const float* filter, const Conv2dAttributes& attributes,
+                  float* output) {
   Conv2dHandler handler(dev_ctx, attributes);
   auto src = handler.AcquireSrcMemoryWithReorder(input);
   auto weights = handler.AcquireWeightsMemoryWithReorder(filter);
@@ -105,7 +152,34 @@ std::vector<float> Conv2dKernel(const OneDNNContext& dev_ctx,
   auto& stream = OneDNNContext::tls().get_stream();
   handler.AcquireForwardPrimitive()->execute(stream, arguments);
   stream.wait();
-  return handler.ToNchw(dst);
+  handler.ToNchw(dst, output);
+}
+
+std::vector<float> Conv2dKernel(const OneDNNContext& dev_ctx,
+                                const float* input, const float* filter,
+                                const Conv2dAttributes& attributes) {
+  const std::vector<int64_t> dims = attributes.OutputDims();
+  std::vector<float> output(dims[0] * dims[1] * dims[2] * dims[3]);
+  Conv2dKernel(dev_ctx, input, filter, attributes, output.data());
+  return output;
+}
+
+void LinearKernel(const OneDNNContext& dev_ctx, const std::string& weight_name,
+                  std::span<const float> x, const float* weight,
+                  const float* bias, int64_t m, int64_t k, int64_t n,
+                  std::span<float> out) {
+  const LinearHandler handler(dev_ctx, m, k, n);
+  auto src = handler.AcquireSrcMemory(x);
+  auto weights = handler.AcquirePackedWeights(weight_name, weight);
+  auto biases = handler.AcquireBiasMemory(bias);
+  auto dst = handler.AcquireDstMemory(out);
+  auto& stream = OneDNNContext::tls().get_stream();
+  handler.AcquireForwardPrimitive()->execute(stream,
+                                             {{DNNL_ARG_SRC, *src},
+                                              {DNNL_ARG_WEIGHTS, *weights},
+                                              {DNNL_ARG_BIAS, *biases},
+                                              {DNNL_ARG_DST, *dst}});
+  stream.wait();
 }
 
 void MatmulKernel(const OneDNNContext& dev_ctx, std::span<const float> x,

@@ -1,4 +1,4 @@
-// Three kernels written Paddle's way, on primcache/paddle.h. Tensors are plain
+// Kernels written Paddle's way, on primcache/paddle.h. Tensors are plain
 // f32 arrays here; in Paddle they would be DenseTensors. Failures throw.
 
 #ifndef PRIMCACHE_EXAMPLES_PADDLE_STYLE_KERNELS_H_
@@ -15,6 +15,8 @@
 namespace primcache::examples {
 
 struct Conv2dAttributes {
+  std::vector<int64_t> OutputDims() const;
+
   // Names the filter, which is packed once and so must not change under it.
   std::string filter_name;
   std::vector<int64_t> input_dims;   // NCHW.
@@ -26,10 +28,20 @@ struct Conv2dAttributes {
   std::optional<float> fuse_beta = {};
 };
 
-// Returns the NCHW output.
+// The output is NCHW.
+void Conv2dKernel(const paddle::OneDNNContext& dev_ctx, const float* input,
+                  const float* filter, const Conv2dAttributes& attributes,
+                  float* output);
 std::vector<float> Conv2dKernel(const paddle::OneDNNContext& dev_ctx,
                                 const float* input, const float* filter,
                                 const Conv2dAttributes& attributes);
+
+// out[m, n] = x[m, k] x weight[k, n] + bias[n]. The weight is packed once under
+// its name.
+void LinearKernel(const paddle::OneDNNContext& dev_ctx,
+                  const std::string& weight_name, std::span<const float> x,
+                  const float* weight, const float* bias, int64_t m, int64_t k,
+                  int64_t n, std::span<float> out);
 
 // out[m, n] = x[m, k] x y[k, n].
 void MatmulKernel(const paddle::OneDNNContext& dev_ctx,

@@ -1,0 +1,296 @@
+/* The C interface: primcache's stable binary boundary, in libprimcache_c.
+ *
+ * Every function is thread-safe, but for destroying a handle that is in use.
+ * Each struct starts with its own size, so that it can grow: set that to
+ * sizeof, and leave at zero what you do not need. The C++ headers that are
+ * named below say more of each part. */
+
+#ifndef PRIMCACHE_C_API_H_
+#define PRIMCACHE_C_API_H_
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size):
+// this is C.
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "primcache/version.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum primcache_status {
+  PRIMCACHE_OK = 0,
+  PRIMCACHE_INVALID_ARGUMENT = 1,
+  PRIMCACHE_UNIMPLEMENTED = 2,
+  PRIMCACHE_RESOURCE_EXHAUSTED = 3,
+  PRIMCACHE_NOT_FOUND = 4,
+  PRIMCACHE_FAILED_PRECONDITION = 5,
+  PRIMCACHE_FAILED = 6
+} primcache_status;
+
+/* Why this thread's last failed call failed. Valid until its next one does. */
+const char* primcache_last_error(void);
+/* Of the library, such as "0.2.0". */
+const char* primcache_version(void);
+
+/* Contexts: context.h. */
+
+typedef struct primcache_context primcache_context;
+
+#define PRIMCACHE_UNLIMITED SIZE_MAX
+#define PRIMCACHE_ON 1
+#define PRIMCACHE_OFF (-1)
+
+/* What is zero takes its PRIMCACHE_* variable, and without that its default. */
+typedef struct primcache_options {
+  size_t struct_size;
+  size_t capacity;
+  size_t budget_bytes;
+  size_t weight_budget_bytes;
+  int32_t take_over_onednn_cache; /* PRIMCACHE_ON or PRIMCACHE_OFF. */
+  int32_t compile_in_background;
+  const char* device;
+  const char* manifest;
+  const char* stats_file;
+  const char* metrics_file;
+} primcache_options;
+
+/* `options` may be null. Destroying null does nothing. */
+primcache_status primcache_context_create(const primcache_options* options,
+                                          primcache_context** context);
+void primcache_context_destroy(primcache_context* context);
+
+primcache_status primcache_set_capacity(primcache_context* context,
+                                        size_t primitives);
+primcache_status primcache_set_budget(primcache_context* context, size_t bytes);
+primcache_status primcache_clear(primcache_context* context);
+primcache_status primcache_trim(primcache_context* context, size_t keep_bytes);
+
+/* Sessions: session.h. The first three are the calling thread's. */
+
+#define PRIMCACHE_DEFAULT_SESSION 0
+#define PRIMCACHE_CLEARING_SESSION (-1)
+
+void primcache_set_session(int64_t session);
+int64_t primcache_get_session(void);
+primcache_status primcache_set_input_shape(const char* shape,
+                                           size_t shape_capacity);
+primcache_status primcache_set_session_budget(primcache_context* context,
+                                              int64_t session, size_t bytes);
+primcache_status primcache_drop_session(primcache_context* context,
+                                        int64_t session);
+
+/* Registered weights: weights.h. The values are not copied. `release`, if there
+ * is one, is called once with `owner` when they are no longer read, on any
+ * thread, and at once if the call fails. */
+
+typedef struct primcache_weights primcache_weights;
+
+primcache_status primcache_weights_create(const DLTensor* values,
+                                          void (*release)(void*), void* owner,
+                                          primcache_weights** weights);
+primcache_status primcache_weights_update(primcache_weights* weights,
+                                          const DLTensor* values,
+                                          void (*release)(void*), void* owner);
+void primcache_weights_destroy(primcache_weights* weights);
+
+/* Ops: ops.h. A tensor is on the context's device, and has any strides that are
+ * not negative. DLPack does not say how large a buffer is, so that cannot be
+ * checked. Names are those of the text form, such as "eltwise_relu". */
+
+/* One of the two. */
+typedef struct primcache_operand {
+  const DLTensor* tensor;
+  const primcache_weights* weights;
+} primcache_operand;
+
+typedef struct primcache_post_op {
+  size_t struct_size;
+  const char* algorithm;
+  /* These have no defaults: "sum" wants an alpha of 1. */
+  float alpha;
+  float beta;
+  /* Of a binary one. */
+  const DLTensor* operand;
+} primcache_post_op;
+
+typedef struct primcache_sizes {
+  const int64_t* values;
+  size_t count;
+} primcache_sizes;
+
+/* What is optional in any op. An op refuses what it has no use for. */
+typedef struct primcache_attributes {
+  size_t struct_size;
+  const DLTensor* bias;
+  const primcache_post_op* post_ops;
+  size_t post_op_count;
+  const char* math;
+  /* Convolutions and pooling. */
+  primcache_sizes strides;
+  primcache_sizes dilations;
+  primcache_sizes pad_begin;
+  primcache_sizes pad_end;
+  int64_t groups;
+  /* Normalizations. */
+  const DLTensor* scale;
+  const DLTensor* shift;
+  const DLTensor* mean;
+  const DLTensor* variance;
+  /* Quantization. The second is for the second source of a binary op. */
+  const DLTensor* src_scale;
+  const DLTensor* second_src_scale;
+  const DLTensor* weights_scale;
+  const DLTensor* dst_scale;
+  const DLTensor* src_zero_point;
+  const DLTensor* weights_zero_point;
+  const DLTensor* dst_zero_point;
+  /* Recurrent ops. */
+  const char* direction;
+  const char* activation;
+  const DLTensor* src_state;
+  const DLTensor* src_cell;
+  const DLTensor* dst_state;
+  const DLTensor* dst_cell;
+  const DLTensor* peephole;
+  const DLTensor* projection;
+} primcache_attributes;
+
+/* In each, `attributes` may be null. */
+primcache_status primcache_matmul(primcache_context* context,
+                                  const DLTensor* src,
+                                  primcache_operand weights,
+                                  const DLTensor* dst,
+                                  const primcache_attributes* attributes);
+primcache_status primcache_inner_product(
+    primcache_context* context, const DLTensor* src, primcache_operand weights,
+    const DLTensor* dst, const primcache_attributes* attributes);
+primcache_status primcache_convolution(primcache_context* context,
+                                       const DLTensor* src,
+                                       primcache_operand weights,
+                                       const DLTensor* dst,
+                                       const primcache_attributes* attributes);
+primcache_status primcache_deconvolution(
+    primcache_context* context, const DLTensor* src, primcache_operand weights,
+    const DLTensor* dst, const primcache_attributes* attributes);
+primcache_status primcache_pooling(primcache_context* context,
+                                   const char* algorithm, const DLTensor* src,
+                                   const DLTensor* dst, primcache_sizes kernel,
+                                   const primcache_attributes* attributes);
+primcache_status primcache_eltwise(primcache_context* context,
+                                   const char* algorithm, const DLTensor* src,
+                                   const DLTensor* dst, float alpha, float beta,
+                                   const primcache_attributes* attributes);
+primcache_status primcache_softmax(primcache_context* context,
+                                   const DLTensor* src, const DLTensor* dst,
+                                   int64_t axis, int log,
+                                   const primcache_attributes* attributes);
+primcache_status primcache_reorder(primcache_context* context,
+                                   const DLTensor* src, const DLTensor* dst,
+                                   const primcache_attributes* attributes);
+primcache_status primcache_batch_normalization(
+    primcache_context* context, const DLTensor* src, const DLTensor* dst,
+    float epsilon, const primcache_attributes* attributes);
+primcache_status primcache_layer_normalization(
+    primcache_context* context, const DLTensor* src, const DLTensor* dst,
+    float epsilon, int rms, const primcache_attributes* attributes);
+primcache_status primcache_group_normalization(
+    primcache_context* context, const DLTensor* src, const DLTensor* dst,
+    float epsilon, const primcache_attributes* attributes);
+primcache_status primcache_binary(primcache_context* context,
+                                  const char* algorithm, const DLTensor* first,
+                                  const DLTensor* second, const DLTensor* dst,
+                                  const primcache_attributes* attributes);
+/* `scales` is null, or has one for each source. */
+primcache_status primcache_sum(primcache_context* context,
+                               const DLTensor* sources, size_t count,
+                               const DLTensor* dst, const float* scales);
+primcache_status primcache_concat(primcache_context* context,
+                                  const DLTensor* sources, size_t count,
+                                  const DLTensor* dst, int64_t axis);
+primcache_status primcache_reduction(primcache_context* context,
+                                     const char* algorithm, const DLTensor* src,
+                                     const DLTensor* dst, float p,
+                                     float epsilon,
+                                     const primcache_attributes* attributes);
+primcache_status primcache_resampling(primcache_context* context,
+                                      const char* algorithm,
+                                      const DLTensor* src, const DLTensor* dst,
+                                      const primcache_attributes* attributes);
+primcache_status primcache_prelu(primcache_context* context,
+                                 const DLTensor* src, const DLTensor* slope,
+                                 const DLTensor* dst);
+primcache_status primcache_lrn(primcache_context* context,
+                               const char* algorithm, const DLTensor* src,
+                               const DLTensor* dst, int64_t size, float alpha,
+                               float beta, float k);
+primcache_status primcache_shuffle(primcache_context* context,
+                                   const DLTensor* src, const DLTensor* dst,
+                                   int64_t groups, int64_t axis);
+primcache_status primcache_rnn(primcache_context* context, const char* cell,
+                               const DLTensor* src, primcache_operand weights,
+                               primcache_operand state_weights,
+                               const DLTensor* dst,
+                               const primcache_attributes* attributes);
+
+/* Statistics: stats.h. A snapshot has all the rest. */
+
+typedef struct primcache_stats {
+  size_t struct_size;
+  uint64_t hits;
+  uint64_t misses;
+  uint64_t compiles;
+  uint64_t evictions;
+  uint64_t compile_nanoseconds;
+  uint64_t compiles_ahead;
+  uint64_t primitives;
+  uint64_t entries;
+  uint64_t bytes;
+  uint64_t weight_packs;
+  uint64_t weight_bytes;
+} primcache_stats;
+
+primcache_status primcache_get_stats(primcache_context* context,
+                                     primcache_stats* stats);
+primcache_status primcache_save_snapshot(primcache_context* context,
+                                         const char* path);
+primcache_status primcache_save_metrics(primcache_context* context,
+                                        const char* path);
+
+/* The profiler: profiler.h. Stopping saves the trace, unless `path` is null. If
+ * that fails, stopping again with another path saves the same trace. */
+
+primcache_status primcache_profiler_start(int collecting);
+primcache_status primcache_profiler_toggle(int collecting);
+primcache_status primcache_profiler_stop(const char* path);
+
+/* Manifests: warm_up.h. Warming blocks; the option `manifest` does it in the
+ * background. `weights` are packed too, and `progress` may be null. */
+
+typedef struct primcache_warm_progress {
+  size_t struct_size;
+  uint64_t total;
+  uint64_t compiled;
+  uint64_t already_cached;
+  uint64_t failed;
+  uint64_t no_room;
+} primcache_warm_progress;
+
+primcache_status primcache_save_manifest(primcache_context* context,
+                                         const char* path);
+primcache_status primcache_warm_up(primcache_context* context, const char* path,
+                                   const primcache_weights* const* weights,
+                                   size_t weights_count,
+                                   primcache_warm_progress* progress);
+primcache_status primcache_await_background_work(primcache_context* context);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size)
+
+#endif /* PRIMCACHE_C_API_H_ */

@@ -1,0 +1,10 @@
+// The version of these headers. For C and C++.
+
+#ifndef PRIMCACHE_VERSION_H_
+#define PRIMCACHE_VERSION_H_
+
+#define PRIMCACHE_VERSION_MAJOR 0
+#define PRIMCACHE_VERSION_MINOR 2
+#define PRIMCACHE_VERSION_PATCH 0
+
+#endif  // PRIMCACHE_VERSION_H_

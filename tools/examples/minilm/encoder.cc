@@ -1,0 +1,84 @@
+#include "examples/minilm/encoder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cli/status_macros.h"
+
+namespace minilm {
+namespace {
+
+using primcache::Algorithm;
+using primcache::ConstTensor;
+using primcache::Layout;
+using primcache::Tensor;
+
+Tensor Room(std::vector<float>& values, const primcache::Dims& dims) {
+  size_t count = 1;
+  for (int64_t dim : dims) count *= dim;
+  values.resize(std::max(values.size(), count));
+  return {values, dims};
+}
+
+}  // namespace
+
+absl::Status Encoder::Attend(const Model::Layer& layer, const Tensor& x) {
+  const int64_t length = x.desc().dims[0];
+  const int64_t width = model_.width;
+  const int64_t heads = model_.heads;
+  const int64_t depth = width / heads;
+  TRY(Matmul(context_, x, layer.attention_in.weights,
+             Room(wide_, {length, 3 * width}),
+             {.bias = layer.attention_in.bias}));
+
+  // Each head is a view of the rows, so nothing is transposed.
+  const std::span<const float> all = wide_;
+  const Layout by_head = Layout::Strided({depth, 3 * width, 1});
+  const Tensor scores = Room(scores_, {heads, length, length});
+  const Tensor mixed = Room(mixed_, {length, width});
+  TRY(Matmul(context_, {all, {heads, length, depth}, by_head},
+             {all.subspan(width),
+              {heads, depth, length},
+              Layout::Strided({depth, 1, 3 * width})},
+             scores));
+  TRY(Softmax(context_, scores, scores));
+  TRY(Matmul(context_, scores,
+             {all.subspan(2 * width), {heads, length, depth}, by_head},
+             {mixed_, {heads, length, depth}, Layout::Tag("bac")}));
+
+  TRY(Matmul(context_, mixed, layer.attention_out.weights, x,
+             {.bias = layer.attention_out.bias,
+              .post_ops = {Algorithm::kAccumulate}}));
+  return LayerNormalization(context_, x, x, layer.attention_norm);
+}
+
+absl::Status Encoder::Encode(const ConstTensor& rows,
+                             std::span<float> embedding) {
+  const Tensor x = Room(x_, rows.desc().dims);
+  TRY(LayerNormalization(context_, rows, x, model_.first_norm));
+  for (const Model::Layer& layer : model_.layers) {
+    TRY(Attend(layer, x));
+    const Tensor wide = Room(wide_, {rows.desc().dims[0], model_.inner_width});
+    TRY(Matmul(context_, x, layer.expand.weights, wide,
+               {.bias = layer.expand.bias, .post_ops = {Algorithm::kGeluErf}}));
+    TRY(Matmul(
+        context_, wide, layer.contract.weights, x,
+        {.bias = layer.contract.bias, .post_ops = {Algorithm::kAccumulate}}));
+    TRY(LayerNormalization(context_, x, x, layer.norm));
+  }
+  // Scaled to a length of 1, the sum is the same as the mean.
+  const auto width = static_cast<size_t>(model_.width);
+  if (embedding.size() != width)
+    return absl::InvalidArgumentError("the embedding has the wrong size");
+  std::ranges::fill(embedding, 0.0F);
+  for (int64_t row = 0; row < rows.desc().dims[0]; ++row) {
+    for (size_t i = 0; i < width; ++i) embedding[i] += x_[row * width + i];
+  }
+  const float norm = std::sqrt(std::inner_product(
+      embedding.begin(), embedding.end(), embedding.begin(), 0.0F));
+  for (float& value : embedding) value /= std::max(norm, 1e-12F);
+  return absl::OkStatus();
+}
+
+}  // namespace minilm

@@ -1,0 +1,144 @@
+#include <cmath>
+#include <fstream>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "examples/minilm/encoder.h"
+#include "nlohmann/json.hpp"
+
+namespace minilm {
+namespace {
+
+using primcache::ConstTensor;
+using primcache::Layout;
+
+std::span<const float> Floats(const ConstTensor& tensor) {
+  return {static_cast<const float*>(tensor.data()),
+          tensor.bytes() / sizeof(float)};
+}
+
+// These throw absl::BadStatusOrAccess.
+class Loader {
+ public:
+  Loader(const Model& model, float epsilon)
+      : model_(model), epsilon_(epsilon) {}
+
+  ConstTensor Get(const std::string& name, const primcache::Dims& dims) const {
+    return model_.file.Get(name, dims).value();
+  }
+
+  primcache::NormalizationOptions Norm(const std::string& name) const {
+    return {.scale = Get(name + "LayerNorm.weight", {model_.width}),
+            .shift = Get(name + "LayerNorm.bias", {model_.width}),
+            .epsilon = epsilon_};
+  }
+
+  // The file has [outputs, inputs].
+  Model::Linear Linear(const std::string& name, int64_t inputs,
+                       int64_t outputs) const {
+    return {primcache::Weights(
+                {Floats(Get(name + "dense.weight", {outputs, inputs})),
+                 {inputs, outputs},
+                 Layout::Transposed()},
+                model_.file.mapping),
+            Get(name + "dense.bias", {outputs})};
+  }
+
+  // One matmul in place of three.
+  Model::Linear AttentionIn(const std::string& name) const {
+    const int64_t width = model_.width;
+    const auto joined = std::make_shared<std::vector<float>>();
+    for (const bool bias : {false, true}) {
+      float scale = std::sqrt(static_cast<float>(model_.heads) /
+                              static_cast<float>(width));
+      for (const char* part : {"query", "key", "value"}) {
+        for (float value :
+             Floats(bias ? Get(name + part + ".bias", {width})
+                         : Get(name + part + ".weight", {width, width})))
+          joined->push_back(scale * value);
+        scale = 1;
+      }
+    }
+    return {primcache::Weights(
+                {*joined, {width, 3 * width}, Layout::Transposed()}, joined),
+            {std::span(*joined).last(3 * width), {3 * width}}};
+  }
+
+ private:
+  const Model& model_;
+  const float epsilon_;
+};
+
+void Configure(const nlohmann::json& config, Model& model) {
+  const int64_t width = model.width = config.at("hidden_size");
+  model.heads = config.at("num_attention_heads");
+  model.inner_width = config.at("intermediate_size");
+  if (config.at("model_type") != "bert" || config.at("hidden_act") != "gelu" ||
+      std::min({width, model.heads, model.inner_width}) < 1 ||
+      width % model.heads != 0)
+    throw std::invalid_argument("it is not a BERT with GELU");
+  const Loader load(model, config.at("layer_norm_eps"));
+  model.words = load.Get("embeddings.word_embeddings.weight", {-1, width});
+  model.positions =
+      load.Get("embeddings.position_embeddings.weight", {-1, width});
+  model.segments =
+      load.Get("embeddings.token_type_embeddings.weight", {2, width});
+  model.first_norm = load.Norm("embeddings.");
+  for (int i = 0; i < config.at("num_hidden_layers"); ++i) {
+    const std::string name = absl::StrCat("encoder.layer.", i, ".");
+    model.layers.push_back(
+        {load.AttentionIn(name + "attention.self."),
+         load.Linear(name + "attention.output.", width, width),
+         load.Norm(name + "attention.output."),
+         load.Linear(name + "intermediate.", width, model.inner_width),
+         load.Linear(name + "output.", model.inner_width, width),
+         load.Norm(name + "output.")});
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Model> Model::Load(const std::string& folder) {
+  try {
+    Model model;
+    model.file = Safetensors::Open(folder + "/model.safetensors").value();
+    Configure(nlohmann::json::parse(std::ifstream(folder + "/config.json")),
+              model);
+    return model;
+  } catch (const absl::BadStatusOrAccess& error) {
+    return error.status();
+  } catch (const std::exception& error) {
+    return absl::InvalidArgumentError(folder + "/config.json: " + error.what());
+  }
+}
+
+absl::StatusOr<ConstTensor> Model::LookUp(std::span<const int64_t> tokens,
+                                          std::vector<float>& rows) const {
+  const int64_t length = std::ssize(tokens);
+  if (length < 1 || length > positions.desc().dims[0])
+    return absl::InvalidArgumentError(
+        absl::StrCat("a request has ", length, " tokens, and may have 1 to ",
+                     positions.desc().dims[0]));
+  rows.resize(length * width);
+  for (int64_t at = 0; at < length; ++at) {
+    if (tokens[at] < 0 || tokens[at] >= words.desc().dims[0])
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no token ", tokens[at]));
+    for (int64_t i = 0; i < width; ++i)
+      rows[at * width + i] = Floats(words)[tokens[at] * width + i] +
+                             Floats(segments)[i] +
+                             Floats(positions)[at * width + i];
+  }
+  return ConstTensor(rows, {length, width});
+}
+
+std::vector<primcache::Weights> Model::AllWeights() const {
+  std::vector<primcache::Weights> all;
+  for (const Layer& layer : layers)
+    all.insert(all.end(),
+               {layer.attention_in.weights, layer.attention_out.weights,
+                layer.expand.weights, layer.contract.weights});
+  return all;
+}
+
+}  // namespace minilm

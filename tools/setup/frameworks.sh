@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Installs PyTorch, Paddle and their peers, and runs the examples in them.
+# Sourced after build.sh.
+
+set_up_pytorch() {
+  local dir=${root:?}/build/frameworks/pytorch
+  conda_environment "$dir" python=3.12 pip pytorch-cpu=2.13.0 timm=1.0.27 transformers=5.17.0
+  logged "$dir.log" "$dir/bin/pip" install onnxruntime==1.32.0 openvino==2026.5.1 pytest==9.0.2
+}
+
+# Paddle's wheel has oneDNN 3.6 for OpenMP, but not its headers. Intel's wheel
+# has those of 3.6 for SYCL, which differ only in the runtimes that they name.
+set_up_paddle() {
+  local dir=${root:?}/build/frameworks paddle
+  python_environment "$dir/paddle" paddlepaddle==3.3.1 setuptools pytest==9.0.2
+  python_environment "$dir/onednn" --no-deps onednn-devel==2025.0.1
+  local config=$dir/onednn/include/oneapi/dnnl/dnnl_config.h
+  if grep -q '^#define DNNL_WITH_SYCL' "$config"; then
+    sed -i -E -e 's/^(#define DNNL_CPU_(THREADING_)?RUNTIME) .*/\1 DNNL_RUNTIME_OMP/' \
+      -e 's/^(#define DNNL_GPU_RUNTIME) .*/\1 DNNL_RUNTIME_NONE/' -e '/^#define DNNL_WITH_SYCL/d' "$config"
+  fi
+  paddle=$(echo "$dir"/paddle/lib/python*/site-packages/paddle)
+  say "building the Paddle operators"
+  logged "$dir/configure.log" cmake -S "$root/tools/examples/paddle_ops" -B "$dir/ops" \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="${prefix?}" -DPADDLE_DIR="$paddle" \
+    -DDNNL_INCLUDE_DIR="$dir/onednn/include"
+  logged "$dir/build.log" cmake --build "$dir/ops" --parallel "${jobs:?}"
+}
+
+test_frameworks() {
+  local dir=${root:?}/build/frameworks
+  mkdir -p "$dir"
+  set_up_pytorch
+  set_up_paddle
+  local pytest=(-m pytest -q -p no:cacheprovider "$@")
+  "$dir/pytorch/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{minilm,pytorch}.py
+  "$dir/paddle/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_paddle.py"
+  python3 "$root/tools/examples/side_by_side/compare.py"
+}
