@@ -5,7 +5,7 @@
 #include <fstream>
 #include <utility>
 
-#include "absl/strings/escaping.h"
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "device/blocking_pool.h"
@@ -92,7 +92,7 @@ absl::StatusOr<Device> Device::Select(std::string_view name) {
     if (chosen.ok()) chosen->fallback_cause_ = std::move(cause);
   }
   if (chosen.ok()) return chosen;
-  return About(absl::StrCat("device \"", absl::CHexEscape(name), "\""),
+  return About("device", name,
                chosen.status());
 }
 

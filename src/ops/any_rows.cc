@@ -9,14 +9,12 @@
 #include "process/exit.h"
 #include "signature/errors.h"
 #include "signature/layout.h"
+#include "ops/check.h"
 
 namespace primcache::ops {
 namespace {
 
-bool IsFloat(DataType type) {
-  return type == DataType::kF32 || type == DataType::kBf16 ||
-         type == DataType::kF16;
-}
+
 
 // As a matrix, if every dim but the last two has size 1 and it is dense.
 std::optional<TensorDesc> AsWeights(const TensorDesc& desc, bool transpose) {

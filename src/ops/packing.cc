@@ -51,22 +51,23 @@ std::shared_ptr<const Packing> Packing::Of(const dnnl::memory::desc& from,
   return catalogue->FindOrAdd({0, engine.id(), from, to, from != to});
 }
 
-absl::StatusOr<dnnl::memory> Pack(const Packing& packing, const void* data,
+absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing, const void* data,
                                   device::Stream& stream) {
   RETURN_IF_ERROR(process::MayCompile());
   const device::Engine& engine = *stream.engine();
   const dnnl::reorder::primitive_desc descriptor(
       engine.native(), packing.from, engine.native(), packing.to,
       BaseAttributes(MathMode::kStrict));
-  struct Needs {
+  const std::shared_ptr<void> packed = engine.AllocateStreamed(packing.to.get_size());
+struct Needs { std::shared_ptr<void> packed;
     dnnl::reorder primitive;
     dnnl::memory from;
     dnnl::memory to;
     dnnl::memory scratchpad = {};
   };
   const auto needs = std::make_shared<Needs>(
-      Needs{dnnl::reorder(descriptor), engine.Wrap(packing.from, data),
-            engine.Allocate(packing.to)});
+      Needs{packed, dnnl::reorder(descriptor), engine.Wrap(packing.from, data),
+            engine.Wrap(packing.to, packed.get())});
   process::NoteUseOf(descriptor.impl_info_str());
   std::vector<dnnl_exec_arg_t> arguments = {{DNNL_ARG_FROM, needs->from.get()},
                                             {DNNL_ARG_TO, needs->to.get()}};
@@ -76,7 +77,7 @@ absl::StatusOr<dnnl::memory> Pack(const Packing& packing, const void* data,
   }
   RETURN_IF_ERROR(stream.Submit(needs->primitive.get(), arguments, needs));
   RETURN_IF_ERROR(stream.Wait());
-  return needs->to;
+  return packed;
 }
 
 }  // namespace primcache::ops

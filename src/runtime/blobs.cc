@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/escaping.h"
+
 #include "runtime/custom_binding.h"
 
 namespace primcache::blobs {
@@ -119,7 +119,7 @@ Result With(Context& context, const Name& name, bool primitive,
     return function(access);
   });
   if (result.ok()) return result;
-  return About(absl::StrCat("blob \"", absl::CHexEscape(name.text), "\""),
+  return About("blob", name.text,
                StatusOf(result));
 }
 

@@ -64,7 +64,7 @@ void Call::Spill() {
 
 absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
   Runtime& runtime = Runtime::Of(context);
-  if (!runtime.status().ok()) [[unlikely]] {
+  if (!runtime.UsedLastByThisThread() && !runtime.status().ok()) [[unlikely]] {
     return runtime.status();
   }
   const Site site(runtime);

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/escaping.h"
+
 #include "runtime/custom_binding.h"
 
 namespace primcache {
@@ -71,7 +71,7 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
     return runtime::Get(runtime::Runtime::Of(context), key, factory);
   });
   if (primitive.ok()) return primitive;
-  return About(absl::StrCat("primitive \"", absl::CHexEscape(key), "\""),
+  return About("primitive", key,
                primitive.status());
 }
 

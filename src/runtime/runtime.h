@@ -57,7 +57,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // The same, in a threadpool build.
   ThreadPool* pool() const;
 
-  // A worker of the calling thread that is not in a call. Needs status() OK.
+  // If so, status() is OK.
+bool UsedLastByThisThread() const { return this_thread.runtime_id == id_; }
+// A worker of the calling thread that is not in a call. Needs status() OK.
   Worker& IdleWorker() {
     const ThisThread& self = this_thread;
     if (self.runtime_id == id_ && !self.worker->busy_) [[likely]] {
@@ -73,9 +75,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Worker* Hire();
 
   const uint64_t id_;
-  Settings settings_;
-
   Inspector inspector_;
+Settings settings_;
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;

@@ -21,10 +21,7 @@ std::atomic<SessionId> last_version{0};
 struct PackedCopy : store::Value {
   // Held so that the layout keeps its ID for as long as the copy exists.
   std::shared_ptr<const ops::Packing> packing;
-  // A memory object does not keep its engine.
-  std::shared_ptr<const device::Engine> engine;
-  // Empty where the kernel takes the caller's buffer, which `owner` then keeps.
-  dnnl::memory memory;
+  // Of the copy, or of the caller's buffer where the kernel takes that.
   std::shared_ptr<const void> owner;
   const void* data = nullptr;
 };
@@ -47,7 +44,7 @@ absl::StatusOr<store::Made> Pack(
     Worker& worker) {
   auto copy = std::make_shared<PackedCopy>();
   copy->packing = packing;
-  copy->engine = worker.stream().engine();
+  
   if (!packing->copies) {
     copy->owner = version.owner();
     copy->data = version.data();
@@ -58,7 +55,7 @@ absl::StatusOr<store::Made> Pack(
   const int64_t start = trace::Now();
   {
     const StreamCopySpan span("pack", worker.stream(), bytes);
-    ASSIGN_OR_RETURN(copy->memory,
+    ASSIGN_OR_RETURN(copy->owner,
                      ops::Pack(*packing, version.data(), worker.stream()));
   }
   if (traced) {
@@ -75,7 +72,7 @@ absl::StatusOr<store::Made> Pack(
                         "reorder", worker.stream().engine()->name()};
                   });
   }
-  copy->data = copy->memory.get_data_handle();
+  copy->data = copy->owner.get();
   return store::Made{std::move(copy), bytes};
 }
 

@@ -46,6 +46,10 @@ for place in installed unpacked; do
   "$place/bin/primcache" replay --json <"$root/tests/fixtures/small.log" - | grep '"ops": 40' >/dev/null
 done
 
+say "checking: each header alone"
+find installed/include -name '*.h' -print0 | xargs -0 --max-args 1 --max-procs "$jobs" \
+  "${CXX:-c++}" -std=c++20 -fsyntax-only -x c++ -Iinstalled/include ${packages:+-isystem "$packages/include"}
+
 say "checking: pkg-config"
 read -ra flags < <(PKG_CONFIG_PATH=$(echo "$work"/unpacked/lib*/pkgconfig):$packages/lib/pkgconfig pkg-config --cflags --libs primcache)
 quietly "${CXX:-c++}" -std=c++20 consumer/readme.cc -o by-hand "${flags[@]}" ${packages:+"-Wl,-rpath,$packages/lib"}

@@ -6,12 +6,14 @@
 #include <future>
 #include <numeric>
 #include <vector>
+#include <system_error>
 
 #include "absl/cleanup/cleanup.h"
 #include "cli/replay/mirror.h"
 #include "cli/resident.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "absl/strings/str_cat.h"
 
 namespace primcache::cli {
 namespace {
@@ -75,9 +77,11 @@ absl::StatusOr<PassResult> RunPass(const Workload& workload,
   const absl::Cleanup stop_all = [&] { stop = true; };
   running.reserve(lanes.size());
   for (auto& lane : lanes) {
-    running.push_back(std::async(std::launch::async, &Lane::Run, lane.get(),
-                                 std::cref(workload), std::cref(options),
-                                 std::cref(stop)));
+    try {
+running.push_back(std::async(std::launch::async, &Lane::Run, lane.get(), std::cref(workload), std::cref(options), std::cref(stop)));
+} catch (const std::system_error&) {
+return absl::ResourceExhaustedError(absl::StrCat("only ", running.size(), " threads could be started, for want of memory or by a limit"));
+}
   }
   PassResult result;
   result.ops = workload.sequence.size() * lanes.size();

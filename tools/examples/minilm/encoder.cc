@@ -23,14 +23,27 @@ Tensor Room(std::vector<float>& values, const primcache::Dims& dims) {
 
 }  // namespace
 
+// Rows of features are a channels-last image, and a linear layer a convolution
+// of width 1 over it. With AVX2, oneDNN runs that 10 to 25% faster than the
+// same matmul.
+absl::Status Encoder::Apply(const Model::Linear& linear, const Tensor& from,
+                            const Tensor& to, primcache::PostOps post_ops) {
+  const auto image = [](const Tensor& rows) {
+    const primcache::Dims& dims = rows.desc().dims;
+    return Tensor(
+        rows.data(), rows.bytes(),
+        {rows.desc().type, {1, dims[1], dims[0]}, Layout::ChannelsLast()});
+  };
+  return Convolution(context_, image(from), linear.weights, image(to),
+                     {.bias = linear.bias, .post_ops = std::move(post_ops)});
+}
+
 absl::Status Encoder::Attend(const Model::Layer& layer, const Tensor& x) {
   const int64_t length = x.desc().dims[0];
   const int64_t width = model_.width;
   const int64_t heads = model_.heads;
   const int64_t depth = width / heads;
-  TRY(Matmul(context_, x, layer.attention_in.weights,
-             Room(wide_, {length, 3 * width}),
-             {.bias = layer.attention_in.bias}));
+  TRY(Apply(layer.attention_in, x, Room(wide_, {length, 3 * width})));
 
   // Each head is a view of the rows, so nothing is transposed.
   const std::span<const float> all = wide_;
@@ -47,9 +60,7 @@ absl::Status Encoder::Attend(const Model::Layer& layer, const Tensor& x) {
              {all.subspan(2 * width), {heads, length, depth}, by_head},
              {mixed_, {heads, length, depth}, Layout::Tag("bac")}));
 
-  TRY(Matmul(context_, mixed, layer.attention_out.weights, x,
-             {.bias = layer.attention_out.bias,
-              .post_ops = {Algorithm::kAccumulate}}));
+  TRY(Apply(layer.attention_out, mixed, x, {Algorithm::kAccumulate}));
   return LayerNormalization(context_, x, x, layer.attention_norm);
 }
 
@@ -60,11 +71,9 @@ absl::Status Encoder::Encode(const ConstTensor& rows,
   for (const Model::Layer& layer : model_.layers) {
     TRY(Attend(layer, x));
     const Tensor wide = Room(wide_, {rows.desc().dims[0], model_.inner_width});
-    TRY(Matmul(context_, x, layer.expand.weights, wide,
-               {.bias = layer.expand.bias, .post_ops = {Algorithm::kGeluErf}}));
-    TRY(Matmul(
-        context_, wide, layer.contract.weights, x,
-        {.bias = layer.contract.bias, .post_ops = {Algorithm::kAccumulate}}));
+    TRY(Apply(layer.expand, x, wide));
+    TRY(Eltwise(context_, wide, wide, Algorithm::kGeluErf));
+    TRY(Apply(layer.contract, wide, x, {Algorithm::kAccumulate}));
     TRY(LayerNormalization(context_, x, x, layer.norm));
   }
   // Scaled to a length of 1, the sum is the same as the mean.

@@ -20,7 +20,8 @@ struct Model {
   static absl::StatusOr<Model> Load(const std::string& folder);
 
   struct Linear {
-    primcache::Weights weights;
+    primcache::Weights weights;  // [outputs, inputs, 1].
+
     primcache::ConstTensor bias;
   };
   struct Layer {
@@ -60,6 +61,9 @@ class Encoder {
                       std::span<float> embedding);
 
  private:
+  absl::Status Apply(const Model::Linear& linear, const primcache::Tensor& from,
+                     const primcache::Tensor& to,
+                     primcache::PostOps post_ops = {});
   absl::Status Attend(const Model::Layer& layer, const primcache::Tensor& x);
 
   primcache::Context& context_;

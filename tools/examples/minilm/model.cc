@@ -10,7 +10,6 @@ namespace minilm {
 namespace {
 
 using primcache::ConstTensor;
-using primcache::Layout;
 
 std::span<const float> Floats(const ConstTensor& tensor) {
   return {static_cast<const float*>(tensor.data()),
@@ -33,13 +32,11 @@ class Loader {
             .epsilon = epsilon_};
   }
 
-  // The file has [outputs, inputs].
   Model::Linear Linear(const std::string& name, int64_t inputs,
                        int64_t outputs) const {
     return {primcache::Weights(
                 {Floats(Get(name + "dense.weight", {outputs, inputs})),
-                 {inputs, outputs},
-                 Layout::Transposed()},
+                 {outputs, inputs, 1}},
                 model_.file.mapping),
             Get(name + "dense.bias", {outputs})};
   }
@@ -59,8 +56,7 @@ class Loader {
         scale = 1;
       }
     }
-    return {primcache::Weights(
-                {*joined, {width, 3 * width}, Layout::Transposed()}, joined),
+    return {primcache::Weights({*joined, {3 * width, width, 1}}, joined),
             {std::span(*joined).last(3 * width), {3 * width}}};
   }
 
