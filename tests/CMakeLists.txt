@@ -40,13 +40,15 @@ target_include_directories(stress PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_
 add_test(NAME Stress.EverythingAtOnce COMMAND stress 10)
 set_tests_properties(Stress.EverythingAtOnce PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
-if(TARGET primcache_c) add_executable(c_test compatibility/c_0_2.c)
+if(TARGET primcache_c)
+  add_executable(c_test compatibility/c_0_2.c)
   set_target_properties(c_test PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
   target_link_libraries(c_test PRIVATE primcache::c m)
   add_test(NAME Compatibility.C COMMAND c_test)
 endif()
 
-if(PRIMCACHE_SANITIZER) # These run for minutes inside oneDNN, which no sanitizer sees into.
+if(PRIMCACHE_SANITIZER)
+  # These run for minutes inside oneDNN, which no sanitizer sees into.
   set(filter TEST_FILTER "-Shared*")
 else()
   if(NOT PRIMCACHE_ONEDNN_SYCL)
@@ -54,7 +56,8 @@ else()
     add_test(NAME Hit.AllocatesNothingOfOurs COMMAND allocation_test)
     primcache_program(no_memory_test stress/no_memory_main.cc)
     add_test(NAME NoMemory.IsAnErrorAndTheNextCallWorks COMMAND no_memory_test)
-    set_tests_properties(NoMemory.IsAnErrorAndTheNextCallWorks PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+    set_tests_properties(NoMemory.IsAnErrorAndTheNextCallWorks PROPERTIES TIMEOUT 600
+      ENVIRONMENT OMP_NUM_THREADS=1)
   endif()
   if(PRIMCACHE_ONEDNN_THREADS STREQUAL "OMP")
     primcache_program(region_test device/region_main.cc)

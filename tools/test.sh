@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sets up, builds what is stale and runs the tests.
 #
-#   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl | --oldest]
+#   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl]
 #                 [CTEST_ARGUMENT...]
 #   tools/test.sh --package | --readers | --frameworks
 #
@@ -38,7 +38,7 @@ while (($# > 0)); do
       # oneDNN and oneTBB are not instrumented, so their locks are invisible.
       export TSAN_OPTIONS="ignore_noninstrumented_modules=1 ${TSAN_OPTIONS:-}"
       ;;
-    --threadpool | --tbb | --sycl | --oldest) use_onednn "${1#--}" ;;
+    --threadpool | --tbb | --sycl) use_onednn "${1#--}" ;;
     *) break ;;
   esac
   variant+=${variant:+-}${1#--}

@@ -65,7 +65,8 @@ struct Options {
   // From 10 to 86,400,000. PRIMCACHE_STATS_INTERVAL_MS; 1000.
   std::optional<size_t> stats_interval_ms = {};
   // Told, on any thread, when a file that these options name cannot be read or
-  // written. Ops go on. Standard error if empty.
+  // written. Ops go on. It must not make or destroy a context. Standard error
+  // if empty.
   std::function<void(const absl::Status&)> on_file_error = {};
   // A manifest to warm up from in the background, if it is there, and to keep
   // up. PRIMCACHE_MANIFEST; none.

@@ -103,8 +103,8 @@ class DeviceStream {
   absl::Status CopyToDevice(const ConstTensor& host, const Tensor& to) const;
   absl::Status CopyToHost(const ConstTensor& from, const Tensor& host) const;
 
-  // Returns when the work given so far is done, with the error of any that
-  // failed.
+  // Returns when the work given so far is done, with any error that the
+  // runtime reports.
   absl::Status Wait() const;
 
  private:

@@ -24,7 +24,8 @@ class Weights : public ConstTensor {
   // The values are not copied, and are read again whenever a new layout is
   // needed. So the buffer must stay as it is until the last handle goes, or
   // until Update() has replaced it and the calls that began before then have
-  // returned. `owner`, if given, is kept for as long as that takes.
+  // returned and, in a StreamScope, been waited for. `owner`, if given, is kept
+  // for as long as that takes.
   explicit Weights(const ConstTensor& values,
                    std::shared_ptr<const void> owner = nullptr);
 

@@ -5,7 +5,6 @@
 #include <fstream>
 #include <utility>
 
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "device/blocking_pool.h"
@@ -92,8 +91,7 @@ absl::StatusOr<Device> Device::Select(std::string_view name) {
     if (chosen.ok()) chosen->fallback_cause_ = std::move(cause);
   }
   if (chosen.ok()) return chosen;
-  return About("device", name,
-               chosen.status());
+  return About("device", name, chosen.status());
 }
 
 absl::StatusOr<std::vector<Device>> Device::List() {

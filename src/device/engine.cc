@@ -1,10 +1,10 @@
 #include "device/engine.h"
 
+#include <sys/mman.h>
 #include <atomic>
 #include <cstring>
 #include <map>
 #include <utility>
-#include <sys/mman.h>
 
 #include "absl/strings/str_cat.h"
 #include "device/team.h"
@@ -106,22 +106,27 @@ dnnl::memory Engine::Allocate(const dnnl::memory::desc& desc) const {
 }
 
 std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
-constexpr size_t kHugePage = size_t{2} << 20;
-if (bytes < kHugePage || asynchronous()) {
-// A memory object does not keep its engine.
-const auto owner = std::make_shared<std::pair<dnnl::engine, dnnl::memory>>(engine_, Allocate(bytes));
-return {owner, owner->second.get_data_handle()};
-}
-// Huge pages make a product of a few rows about a tenth faster. Only whole ones are asked for, and the rest of the mapping is never touched, so no more is resident than `bytes`.
-const size_t length = bytes + kHugePage;
-void* const mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-if (mapping == MAP_FAILED) throw std::bad_alloc();
-const std::shared_ptr<void> owner(mapping, [length](void* start) { munmap(start, length); });
-void* aligned = mapping;
-size_t room = length;
-std::align(kHugePage, bytes, aligned, room);
-madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-return {owner, aligned};
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < kHugePage || asynchronous()) {
+    // A memory object does not keep its engine.
+    const auto owner = std::make_shared<std::pair<dnnl::engine, dnnl::memory>>(
+        engine_, Allocate(bytes));
+    return {owner, owner->second.get_data_handle()};
+  }
+  // Huge pages make a product of a few rows about a tenth faster. Only whole
+  // ones are asked for, and the rest of the mapping is never touched, so no
+  // more is resident than `bytes`.
+  const size_t length = bytes + kHugePage;
+  void* const mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  const std::shared_ptr<void> owner(
+      mapping, [length](void* start) { munmap(start, length); });
+  void* aligned = mapping;
+  size_t room = length;
+  std::align(kHugePage, bytes, aligned, room);
+  madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {owner, aligned};
 }
 
 dnnl::memory Engine::Zeros(const dnnl::memory::desc& desc) const {

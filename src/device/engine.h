@@ -49,9 +49,10 @@ class Engine {
   // A memory object that owns its buffer.
   dnnl::memory Allocate(const dnnl::memory::desc& desc) const;
   dnnl::memory Allocate(size_t bytes) const { return Allocate(Bytes(bytes)); }
-  // For what every call reads from end to end. The result's `get()` is the buffer.
-std::shared_ptr<void> AllocateStreamed(size_t bytes) const;
-dnnl::memory Zeros(const dnnl::memory::desc& desc) const;
+  // For what every call reads from end to end. The result's `get()` is the
+  // buffer.
+  std::shared_ptr<void> AllocateStreamed(size_t bytes) const;
+  dnnl::memory Zeros(const dnnl::memory::desc& desc) const;
 
   static dnnl::memory::desc Bytes(size_t count);
 

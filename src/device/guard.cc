@@ -14,13 +14,13 @@ namespace {
 
 // Made in advance: copying a status takes no memory.
 const absl::Status& NoMemory() {
-static const auto* const status = new absl::Status(absl::ResourceExhaustedError("out of memory"));
-return *status;
+  static const auto* const status =
+      new absl::Status(absl::ResourceExhaustedError("out of memory"));
+  return *status;
 }
 [[maybe_unused]] const absl::Status& no_memory = NoMemory();
 
 }  // namespace
-
 
 absl::Status ToStatus(dnnl_status_t status, const char* what) {
   absl::StatusCode code = absl::StatusCode::kInternal;
@@ -39,13 +39,18 @@ absl::Status CurrentExceptionStatus() try {
   } catch (const dnnl::error& error) {
     return ToStatus(error.status, error.what());
   } catch (const std::bad_alloc&) {
-    return NoMemory(); } catch (const std::exception& error) {
+    return NoMemory();
+  } catch (const std::exception& error) {
     return absl::UnknownError(error.what());
 #ifdef __GLIBCXX__
   } catch (const abi::__forced_unwind&) {
     throw;  // The thread is being cancelled; stopping that aborts.
 #endif
   } catch (...) {
-    return absl::UnknownError("an exception of unknown type was thrown"); } } catch (const std::bad_alloc&) { return NoMemory(); }
+    return absl::UnknownError("an exception of unknown type was thrown");
+  }
+} catch (const std::bad_alloc&) {
+  return NoMemory();
+}
 
 }  // namespace primcache::device

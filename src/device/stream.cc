@@ -1,6 +1,7 @@
 #include "device/stream.h"
 
 #include <atomic>
+#include <new>
 #include <stdexcept>
 
 #include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
@@ -15,16 +16,21 @@ namespace {
 
 std::atomic<uint64_t> last_id{0};
 
+// oneDNN's C calls let SYCL's exceptions through.
 class RuntimeQueue : public Stream::Queue {
  public:
   dnnl_status_t Submit(const_dnnl_primitive_t primitive, dnnl_stream_t stream,
-                       Stream::Arguments arguments) override {
+                       Stream::Arguments arguments) override try {
     return dnnl_primitive_execute(primitive, stream,
                                   static_cast<int>(arguments.size()),
                                   arguments.data());
+  } catch (const std::exception&) {
+    return dnnl_runtime_error;
   }
-  dnnl_status_t Wait(dnnl_stream_t stream) override {
+  dnnl_status_t Wait(dnnl_stream_t stream) override try {
     return dnnl_stream_wait(stream);
+  } catch (const std::exception&) {
+    return dnnl_runtime_error;
   }
 };
 
@@ -116,7 +122,12 @@ Stream::Stream(std::shared_ptr<const Engine> engine, dnnl::stream stream,
       adopted_(adopted) {}
 
 Stream::~Stream() {
-  if (!in_flight_.empty() && engine_->CheckUsable().ok()) queue_->Wait(handle_);
+  if (in_flight_.empty() ||
+      (engine_->CheckUsable().ok() && queue_->Wait(handle_) == dnnl_success))
+    return;
+  // The work may still be running.
+  [[maybe_unused]] const auto* const abandoned =
+      new (std::nothrow) auto(std::move(in_flight_));
 }
 
 bool Stream::busy() const {

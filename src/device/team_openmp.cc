@@ -27,7 +27,7 @@ void ReleasePool() {
   constexpr int kSoft = 1;
   if (stale_from <= process::Generation()) return;
   const bool released =
-      pause != nullptr && omp_in_parallel() == 0 && (pause(kSoft), true);
+      pause != nullptr && omp_get_level() == 0 && (pause(kSoft), true);
   stale_from = released ? ~uint32_t{0} : process::Generation() + 1;
 }
 

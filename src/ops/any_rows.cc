@@ -4,17 +4,15 @@
 
 #include "device/guard.h"
 #include "ops/builder.h"
+#include "ops/check.h"
 #include "ops/choice.h"
 #include "ops/native.h"
 #include "process/exit.h"
 #include "signature/errors.h"
 #include "signature/layout.h"
-#include "ops/check.h"
 
 namespace primcache::ops {
 namespace {
-
-
 
 // As a matrix, if every dim but the last two has size 1 and it is dense.
 std::optional<TensorDesc> AsWeights(const TensorDesc& desc, bool transpose) {

@@ -51,15 +51,18 @@ std::shared_ptr<const Packing> Packing::Of(const dnnl::memory::desc& from,
   return catalogue->FindOrAdd({0, engine.id(), from, to, from != to});
 }
 
-absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing, const void* data,
-                                  device::Stream& stream) {
+absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing,
+                                                 const void* data,
+                                                 device::Stream& stream) {
   RETURN_IF_ERROR(process::MayCompile());
   const device::Engine& engine = *stream.engine();
   const dnnl::reorder::primitive_desc descriptor(
       engine.native(), packing.from, engine.native(), packing.to,
       BaseAttributes(MathMode::kStrict));
-  const std::shared_ptr<void> packed = engine.AllocateStreamed(packing.to.get_size());
-struct Needs { std::shared_ptr<void> packed;
+  const std::shared_ptr<void> packed =
+      engine.AllocateStreamed(packing.to.get_size());
+  struct Needs {
+    std::shared_ptr<void> packed;
     dnnl::reorder primitive;
     dnnl::memory from;
     dnnl::memory to;

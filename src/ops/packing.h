@@ -29,8 +29,9 @@ struct Packing {
 
 // A new buffer with `data` converted into it. This waits for the stream, since
 // others will read the buffer.
-absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing, const void* data,
-                                  device::Stream& stream);
+absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing,
+                                                 const void* data,
+                                                 device::Stream& stream);
 
 }  // namespace primcache::ops
 

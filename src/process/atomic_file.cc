@@ -22,7 +22,12 @@ absl::Status WriteAtomically(const std::string& path,
   };
   std::error_code ignored;
   const bool exists = fs::exists(path, ignored);
-  const bool in_place = exists && !fs::is_regular_file(path, ignored);
+  // These name an open file, such as a log that standard output goes to.
+  const bool descriptor = path.starts_with("/dev/std") ||
+                          path.starts_with("/dev/fd/") ||
+                          path.starts_with("/proc/");
+  const bool in_place =
+      exists && (descriptor || !fs::is_regular_file(path, ignored));
   const std::string target =
       exists && !in_place ? fs::canonical(path, ignored).string() : path;
   const std::string written =
@@ -31,7 +36,7 @@ absl::Status WriteAtomically(const std::string& path,
                               ".tmp");
 
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      std::fopen(written.c_str(), in_place ? "we" : "wxe"), std::fclose);
+      std::fopen(written.c_str(), in_place ? "ae" : "wxe"), std::fclose);
   if (file == nullptr) return failure();
   absl::Cleanup remove = [&] {
     if (!in_place) unlink(written.c_str());

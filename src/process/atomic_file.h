@@ -11,7 +11,7 @@
 
 namespace primcache::process {
 
-// A link is followed. A pipe or a device is written in place.
+// A link is followed. A pipe, a device or an open descriptor is appended to.
 absl::Status WriteAtomically(const std::string& path,
                              absl::FunctionRef<void(std::FILE*)> write);
 

@@ -68,6 +68,12 @@ class Mutex {
   std::mutex mutex_;
 };
 
+// Lets go of an object without destroying it.
+template <typename T>
+void Abandon(std::unique_ptr<T>& object) {
+  [[maybe_unused]] const T* const abandoned = object.release();
+}
+
 // Owns an object that has threads of its own. In a forked child they are gone,
 // so there the object is neither used nor destroyed.
 template <typename T>
@@ -85,9 +91,8 @@ class Uninherited {
     return generation_ == Generation() ? object_.get() : nullptr;
   }
   void Reset(std::unique_ptr<T> object = nullptr) {
-    if (std::exchange(generation_, Generation()) != Generation()) {
-      [[maybe_unused]] const T* const abandoned = object_.release();
-    }
+    if (std::exchange(generation_, Generation()) != Generation())
+      Abandon(object_);
     object_ = std::move(object);
   }
 

@@ -11,6 +11,8 @@
 namespace primcache::process {
 namespace {
 
+constinit thread_local bool ticking = false;
+
 // The running tickers of one process. A forked child starts with none.
 struct Running {
   static Running& Get() {
@@ -35,6 +37,7 @@ Ticker::Ticker(std::chrono::milliseconds interval,
   running.tickers.insert(this);
   absl::Cleanup undo = [&] { running.tickers.erase(this); };
   thread_ = std::thread([this, interval, run = std::move(task)] {
+    ticking = true;
     for (bool last = false; !last;) {
       run(false);
       std::unique_lock lock(mutex_);
@@ -52,6 +55,8 @@ Ticker::~Ticker() {
 }
 
 void Ticker::FinishAll() {
+  // The task itself has called exit().
+  if (ticking) return;
   Running& running = Running::Get();
   const std::lock_guard hold(running.mutex);
   for (Ticker* ticker : std::exchange(running.tickers, {})) ticker->Finish();

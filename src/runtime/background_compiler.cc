@@ -27,7 +27,7 @@ void BackgroundCompiler::Add(Job job) {
   {
     const std::lock_guard lock(mutex_);
     if (queue_.size() >= kMostQueued || hashes_.contains(job.hash)) return;
-    hashes_.reserve(hashes_.size() + 1);
+    // If this fails, the op is only queued twice.
     hashes_.insert(queue_.emplace_back(std::move(job)).hash);
     if (!asleep_) return;
   }
@@ -42,9 +42,13 @@ bool BackgroundCompiler::HasGivenUp(uint64_t hash) {
 void BackgroundCompiler::Drop(std::optional<SessionId> session) {
   std::unique_lock lock(mutex_);
   std::erase_if(queue_, [&](const Job& job) {
-    return (!session || session == job.session) && hashes_.erase(job.hash) > 0;
+    if (session && session != job.session) return false;
+    hashes_.erase(job.hash);
+    return true;
   });
   done_.notify_all();
+  // A job can evict a blob, whose destructor may drop a session.
+  if (std::this_thread::get_id() == thread_.get_id()) return;
   done_.wait(lock, [&, awaited = started_] { return finished_ >= awaited; });
 }
 

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "ops/plan.h"
 #include "primcache/session.h"
 
@@ -57,8 +57,8 @@ class BackgroundCompiler {
   std::condition_variable done_;
   std::deque<Job> queue_;
   // Of the queue and of the job under way.
-  absl::flat_hash_set<uint64_t> hashes_;
-  absl::flat_hash_set<uint64_t> given_up_;
+  std::unordered_set<uint64_t> hashes_;
+  std::unordered_set<uint64_t> given_up_;
   uint64_t started_ = 0;
   uint64_t finished_ = 0;
   bool asleep_ = false;

@@ -1,9 +1,8 @@
 #include "primcache/blobs.h"
 
 #include <string>
+#include <unordered_set>
 #include <utility>
-
-#include "absl/container/flat_hash_set.h"
 
 #include "runtime/custom_binding.h"
 
@@ -119,8 +118,7 @@ Result With(Context& context, const Name& name, bool primitive,
     return function(access);
   });
   if (result.ok()) return result;
-  return About("blob", name.text,
-               StatusOf(result));
+  return About("blob", name.text, StatusOf(result));
 }
 
 const std::optional<Cached::Label>& LabelOf(const store::Node& node) {
@@ -195,7 +193,7 @@ void Erase(Context& context, const void* owner) {
 
 Counts Count(Context& context) {
   size_t blobs = 0;
-  absl::flat_hash_set<std::string> shapes;
+  std::unordered_set<std::string> shapes;
   for (const store::Listed& listed : Runtime::Of(context).store().List()) {
     if (const auto& label = LabelOf(*listed.node)) {
       ++blobs;

@@ -41,8 +41,10 @@ namespace {
           site.worker().table(),
           {View(key), front_key, op.signature.kind, site.scope(shape)},
           [&] {
-            return CompilePlan(op.signature, site.target(),
-                               site.runtime().settings());
+            auto made = CompilePlan(op.signature, site.target(),
+                                    site.runtime().settings());
+            if (made.ok()) site.runtime().NoteCompile(op.signature);
+            return made;
           },
           [&](const store::Value& value) {
             return std::make_shared<Binding>(CachedPlan::Of(value),

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-
 #include "runtime/custom_binding.h"
 
 namespace primcache {
@@ -71,8 +70,7 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
     return runtime::Get(runtime::Runtime::Of(context), key, factory);
   });
   if (primitive.ok()) return primitive;
-  return About("primitive", key,
-               primitive.status());
+  return About("primitive", key, primitive.status());
 }
 
 absl::Status Primitive::Execute(Context& context,

@@ -8,7 +8,30 @@
 #include "process/exit.h"
 #include "runtime/submission.h"
 
+#ifdef DNNL_WITH_SYCL
+#include "oneapi/dnnl/dnnl_sycl.h"
+#endif
+
 namespace primcache::runtime {
+namespace {
+
+// Not so for a SYCL buffer, a sparse tensor or a host scalar.
+bool IsOneAddress(const dnnl::memory& memory) {
+  const dnnl::memory::format_kind format = memory.get_desc().get_format_kind();
+  if (format != dnnl::memory::format_kind::blocked &&
+      format != dnnl::memory::format_kind::opaque)
+    return false;
+#ifdef DNNL_WITH_SYCL
+  dnnl_sycl_interop_memory_kind_t kind = dnnl_sycl_interop_usm;
+  if (DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL ||
+      memory.get_engine().get_kind() == dnnl::engine::kind::gpu)
+    dnnl_sycl_interop_memory_get_memory_kind(memory.get(), &kind);
+  if (kind != dnnl_sycl_interop_usm) return false;
+#endif
+  return true;
+}
+
+}  // namespace
 
 absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
                                 absl::Span<const Argument> arguments) {
@@ -47,9 +70,14 @@ absl::Status CustomBinding::SubmitAfresh(
   const auto needs = std::make_shared<Submission>(
       Submission{{node}, worker.ScratchpadOf(plan_.scratchpad_bytes)});
   std::vector<dnnl_exec_arg_t> arguments(bound.begin(), bound.end());
+  bool borrows = false;
   for (dnnl_exec_arg_t& argument : arguments) {
     if (argument.arg == DNNL_ARG_SCRATCHPAD) continue;
     const dnnl::memory given(argument.memory, /*weak=*/true);
+    if (!IsOneAddress(given)) {
+      borrows = true;
+      continue;
+    }
     // On its own engine, which for a reorder between two is not the stream's.
     argument.memory = needs->memories
                           .emplace_back(given.get_desc(), given.get_engine(),
@@ -58,7 +86,7 @@ absl::Status CustomBinding::SubmitAfresh(
   }
   absl::Status status =
       worker.stream().Submit(plan_.steps[0].primitive.get(), arguments, needs);
-  status.Update(worker.WaitIfOwnStream());
+  status.Update(borrows ? worker.stream().Wait() : worker.WaitIfOwnStream());
   return status;
 }
 

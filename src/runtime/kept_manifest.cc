@@ -7,6 +7,11 @@
 #include "runtime/runtime.h"
 
 namespace primcache::runtime {
+namespace {
+
+constexpr size_t kMostOps = 16384;
+
+}  // namespace
 
 KeptManifest::KeptManifest(Runtime& runtime, std::string path)
     : runtime_(runtime), path_(std::move(path)) {
@@ -30,10 +35,17 @@ void KeptManifest::AwaitWarmUp() {
   if (warm_start_ != nullptr) warm_start_->Wait().IgnoreError();
 }
 
+void KeptManifest::NoteCompile(const Signature& signature) {
+  constexpr size_t kMostBetweenSaves = 4096;
+  const std::lock_guard lock(mutex_);
+  if (!path_.empty() && compiled_.size() < kMostBetweenSaves)
+    compiled_.push_back(signature);
+}
+
 absl::Status KeptManifest::Save(bool last) {
   // A process that is killed saves nothing at its end.
   constexpr auto kFresh = std::chrono::seconds(10);
-  constexpr size_t kMostOps = 16384;
+
   const auto now = std::chrono::steady_clock::now();
   if (path_.empty() || (!last && now - saved_ < kFresh))
     return absl::OkStatus();
@@ -43,8 +55,22 @@ absl::Status KeptManifest::Save(bool last) {
     return absl::OkStatus();
   saved_ = now;
 
-  Manifest all = ManifestOf(runtime_);
-  all.Merge(earlier_);
+  std::vector<Manifest::Entry> current = ManifestOf(runtime_).entries();
+  {
+    const std::lock_guard lock(mutex_);
+    for (Signature& signature : std::exchange(compiled_, {}))
+      current.push_back({std::move(signature), 1});
+  }
+  if (seen_.size() > kMostOps)
+    std::erase_if(seen_, [](const auto& op) { return op.second.uses <= 1; });
+  for (Manifest::Entry& entry : current) {
+    const std::string text = ToString(entry.signature);
+    if (seen_.size() >= 2 * kMostOps && !seen_.contains(text)) continue;
+    if (Manifest::Entry& seen = seen_[text]; entry.uses >= seen.uses)
+      seen = std::move(entry);
+  }
+  Manifest all = earlier_;
+  for (const auto& [text, entry] : seen_) all.Add(entry.signature, entry.uses);
   const std::vector<Manifest::Entry> entries = all.entries();
   Manifest hottest;
   for (const auto& [signature, uses] :

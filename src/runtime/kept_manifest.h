@@ -4,10 +4,13 @@
 #define PRIMCACHE_RUNTIME_KEPT_MANIFEST_H_
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "process/fork.h"
 #include "runtime/warm_start.h"
 
 namespace primcache::runtime {
@@ -17,8 +20,9 @@ class KeptManifest {
   // A file that is there but cannot be read is reported, and never written.
   KeptManifest(Runtime& runtime, std::string path);
 
-  // Thread-safe.
+  // These two are thread-safe.
   void AwaitWarmUp();
+  void NoteCompile(const Signature& signature);
   // For one thread. Does nothing unless it is the `last` time, or there have
   // been compiles and the file is not fresh.
   absl::Status Save(bool last);
@@ -28,6 +32,11 @@ class KeptManifest {
   std::string path_;
   // What the file had, with its uses halved so that old ops cool.
   Manifest earlier_;
+  // The most uses seen of each op of this run, which may have left the cache
+  // since. By its text.
+  std::map<std::string, Manifest::Entry> seen_;
+  process::Mutex mutex_;
+  std::vector<Signature> compiled_;
   uint64_t saved_compiles_ = 0;
   std::chrono::steady_clock::time_point saved_ =
       std::chrono::steady_clock::now();

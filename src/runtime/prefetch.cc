@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <new>
 #include <thread>
 #include <utility>
 
@@ -141,7 +142,10 @@ class Pipeline {
     }
     changed_.notify_all();
     thread_.join();
-    device_.Synchronize().IgnoreError();
+    // If that cannot be waited for, as at exit, the work may still be running.
+    if (device_.Synchronize().ok()) return;
+    [[maybe_unused]] const auto* const abandoned =
+        new (std::nothrow) auto(std::move(berths_));
   }
 
   absl::StatusOr<std::optional<PrefetchLoader::Batch>> Next() {

@@ -35,9 +35,7 @@ Runtime::Runtime(Settings settings)
 
 Runtime::~Runtime() {
   for (auto& [address, worker] : workers_) {
-    if (worker->Stranded()) {
-      [[maybe_unused]] const Worker* const abandoned = worker.release();
-    }
+    if (worker->Stranded()) process::Abandon(worker);
   }
 }
 
@@ -105,7 +103,7 @@ BackgroundCompiler* Runtime::started_background() {
 }
 
 void Runtime::AwaitBackgroundWork() {
-  if (Scribe* scribe = scribe_.get()) scribe->AwaitWarmUp();
+  if (Scribe* scribe = scribe_.get()) scribe->manifest().AwaitWarmUp();
   if (BackgroundCompiler* compiler = started_background())
     compiler->AwaitIdle();
 }

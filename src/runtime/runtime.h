@@ -8,8 +8,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
 #include "primcache/context.h"
@@ -41,6 +41,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   BackgroundCompiler& background();
   // Null if it has not been started.
   BackgroundCompiler* started_background();
+  // For Options::manifest, of an op that a call needed.
+  void NoteCompile(const Signature& signature) {
+    if (Scribe* scribe = scribe_.get())
+      scribe->manifest().NoteCompile(signature);
+  }
   void AwaitBackgroundWork();
 
   Stats Report();
@@ -58,8 +63,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   ThreadPool* pool() const;
 
   // If so, status() is OK.
-bool UsedLastByThisThread() const { return this_thread.runtime_id == id_; }
-// A worker of the calling thread that is not in a call. Needs status() OK.
+  bool UsedLastByThisThread() const { return this_thread.runtime_id == id_; }
+  // A worker of the calling thread that is not in a call. Needs status() OK.
   Worker& IdleWorker() {
     const ThisThread& self = this_thread;
     if (self.runtime_id == id_ && !self.worker->busy_) [[likely]] {
@@ -76,13 +81,13 @@ bool UsedLastByThisThread() const { return this_thread.runtime_id == id_; }
 
   const uint64_t id_;
   Inspector inspector_;
-Settings settings_;
+  Settings settings_;
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;
 
   process::Mutex workers_mutex_;
-  absl::flat_hash_map<Worker*, std::unique_ptr<Worker>> workers_;
+  std::unordered_map<Worker*, std::unique_ptr<Worker>> workers_;
   std::atomic<bool> closed_{false};
   process::Mutex background_mutex_;
   process::Uninherited<BackgroundCompiler> background_;

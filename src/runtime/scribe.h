@@ -24,7 +24,7 @@ class Scribe {
 
   explicit Scribe(Runtime& runtime);
 
-  void AwaitWarmUp() { kept_.AwaitWarmUp(); }
+  KeptManifest& manifest() { return kept_; }
 
  private:
   // A path that no other context of this process writes, for as long as this

@@ -1,6 +1,7 @@
+#include <unordered_map>
+
 #include "primcache/sizing.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "store/policy.h"
 
 namespace primcache {
@@ -9,7 +10,7 @@ struct CacheModel::State {
   size_t capacity = 0;
   size_t bytes = 0;
   store::Policy policy;
-  absl::flat_hash_map<uint64_t, size_t> cached;
+  std::unordered_map<uint64_t, size_t> cached;
 };
 
 CacheModel::CacheModel(size_t capacity) : state_(std::make_unique<State>()) {

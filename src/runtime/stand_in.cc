@@ -97,7 +97,10 @@ std::optional<absl::Status> RunOnStandIn(const Site& site,
   if (runtime.inspector().active() || runtime.store().Peek(key) != nullptr)
     return std::nullopt;
   const std::optional<ops::AnyRows> any = ops::AnyRows::Of(op.signature);
-  if (!any || runtime.background().HasGivenUp(key.hash)) return std::nullopt;
+  // What is compiled ahead is charged to no session.
+  if (!any || runtime.store().HasLimitsOfItsOwn(this_thread.session) ||
+      runtime.background().HasGivenUp(key.hash))
+    return std::nullopt;
   const ops::Target target = site.target();
   std::shared_ptr<const store::Node> node =
       StandInFor(runtime, *any, target, /*evicts=*/true);

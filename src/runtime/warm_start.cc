@@ -22,10 +22,7 @@ namespace {
 constexpr int kMostThreads = 4096;
 
 // A forked child may have inherited TBB's locks without their holders.
-bool MayUseTbb() {
-  static const uint32_t first_generation = process::Generation();
-  return first_generation == process::Generation();
-}
+bool MayUseTbb() { return process::Generation() == 0; }
 
 }  // namespace
 

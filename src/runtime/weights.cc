@@ -44,7 +44,7 @@ absl::StatusOr<store::Made> Pack(
     Worker& worker) {
   auto copy = std::make_shared<PackedCopy>();
   copy->packing = packing;
-  
+
   if (!packing->copies) {
     copy->owner = version.owner();
     copy->data = version.data();

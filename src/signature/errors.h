@@ -3,13 +3,13 @@
 #ifndef PRIMCACHE_SIGNATURE_ERRORS_H_
 #define PRIMCACHE_SIGNATURE_ERRORS_H_
 
+#include <new>
 #include <string_view>
 #include <utility>
-#include <new>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 
 namespace primcache {
 
@@ -28,12 +28,22 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
 inline absl::Status About(std::string_view subject,
                           const absl::Status& status) {
   if (status.ok()) return status;
-  try { return {status.code(), absl::StrCat(subject, ": ", status.message())}; } catch (const std::bad_alloc&) { return status; }
+  try {
+    return {status.code(), absl::StrCat(subject, ": ", status.message())};
+  } catch (const std::bad_alloc&) {
+    return status;
+  }
 }
 
 // For a subject with a name of the caller's.
-inline absl::Status About(std::string_view sort, std::string_view name, const absl::Status& status) {
-try { return About(absl::StrCat(sort, " \"", absl::CHexEscape(name), "\""), status); } catch (const std::bad_alloc&) { return status; }
+inline absl::Status About(std::string_view sort, std::string_view name,
+                          const absl::Status& status) {
+  try {
+    return About(absl::StrCat(sort, " \"", absl::CHexEscape(name), "\""),
+                 status);
+  } catch (const std::bad_alloc&) {
+    return status;
+  }
 }
 
 }  // namespace primcache

@@ -10,6 +10,14 @@ namespace primcache::store {
 void FrontTable::Install(std::shared_ptr<Slot> slot) {
   // Any slot under this key is a revoked one whose mail has yet to be read.
   if (slots_.erase(slot->key.view()) > 0) ForgetOrder();
+  // An abseil table that fails to grow is left broken, so this one never grows.
+  if (room_ == 0) {
+    Slots larger(2 * slots_.size() + 16);
+    larger.insert(slots_.begin(), slots_.end());
+    slots_.swap(larger);
+    room_ = slots_.size() / 2 + 8;
+  }
+  --room_;
   slots_.insert(std::move(slot));
 }
 
@@ -18,6 +26,7 @@ std::vector<std::shared_ptr<Slot>> FrontTable::Close() {
   ForgetOrder();
   std::vector<std::shared_ptr<Slot>> all(slots_.begin(), slots_.end());
   slots_.clear();
+  room_ = 0;
   return all;
 }
 
@@ -74,7 +83,10 @@ void FrontTable::ReadMailAndLetGo() {
       if (found != slots_.end() && *found == slot) slots_.erase(found);
       removed.Push(std::move(slot));
     }
-    if (slots_.empty()) slots_ = {};
+    if (slots_.empty()) {
+      Slots().swap(slots_);
+      room_ = 0;
+    }
     if (trim && on_trim_) on_trim_();
   } while (!TryLetGo());
 }

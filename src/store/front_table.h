@@ -103,6 +103,8 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
     }
   };
 
+  using Slots = absl::flat_hash_set<std::shared_ptr<Slot>, ByKey, ByKey>;
+
   bool TryLetGo() {
     uint32_t expected = kHeld;
     return state_.compare_exchange_strong(
@@ -120,7 +122,9 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
   std::atomic<uint32_t> state_{0};
   Slot* last_ = nullptr;
   uint64_t epoch_ = 1;
-  absl::flat_hash_set<std::shared_ptr<Slot>, ByKey, ByKey> slots_;
+  Slots slots_;
+  // How many more insertions are sure to fit.
+  size_t room_ = 0;
   HitLog log_;
   std::array<Tally, kMaxOpKinds> hits_;
   std::function<void()> on_trim_;

@@ -63,9 +63,13 @@ size_t Ledger::Charged() const {
 bool Ledger::Fits(const Slot& slot, SessionId session) const {
   const size_t bytes = slot.node->bytes +
                        (limits_.charges_records ? slot.bytes + kEntryBytes : 0);
-  const auto found = sessions_.find(session);
-  return limits_.capacity > 0 && bytes <= limits_.budget_bytes &&
-         (found == sessions_.end() || bytes <= found->second->budget_bytes);
+  return limits_.capacity > 0 &&
+         bytes <= std::min(limits_.budget_bytes, BudgetOf(session));
+}
+
+size_t Ledger::BudgetOf(SessionId id) const {
+  const auto found = sessions_.find(id);
+  return found != sessions_.end() ? found->second->budget_bytes : kUnlimited;
 }
 
 void Ledger::ReadHitLogs() {
@@ -120,9 +124,10 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   slot->mark.id = node.id;
 
   Session& session = SessionFor(scope.session);
-  std::shared_ptr<LoneTally>& tally = session.hits[&table];
-  if (tally == nullptr) tally = std::make_shared<LoneTally>();
-  slot->session_hits = tally;
+  auto tally = session.hits.find(&table);
+  if (tally == session.hits.end())
+    tally = session.hits.emplace(&table, std::make_shared<LoneTally>()).first;
+  slot->session_hits = tally->second;
 
   const std::shared_ptr<Group> group = GroupFor(session, scope);
   // If an allocation fails below, an empty group must not stay: nothing drops
@@ -200,7 +205,7 @@ bool Ledger::AdmitAhead(const std::shared_ptr<Node>& node,
                                budget - budget / 8;
   if (!room) return false;
   ReadHitLogs();
-  if (purpose.reserved_for) reserved_.reserve(reserved_.size() + 1);
+
   Admit(node);
   node->retained = !purpose.reserved_for;
   if (purpose.reserved_for) reserved_[node.get()] = *purpose.reserved_for;
@@ -274,17 +279,20 @@ std::shared_ptr<Group> Ledger::GroupFor(Session& session, const Scope& scope) {
 
 Entry& Ledger::AddEntry(Node& node, Group& group) {
   Session& session = *group.session;
-  // All that can fail comes first, so that a failure leaves no half-made entry.
+  // All that can fail comes first and is undone, so that no entry is half made.
   auto made = std::make_unique<Entry>();
   Entry& entry = *made;
   std::list<Entry*> place = {&entry};
-  node.entries.reserve(node.entries.size() + 1);
-  group.entries.reserve(group.entries.size() + 1);
-  if (++node.entries_by_session[&session] == 1) session.bytes += node.bytes;
-  entry = {&node, &group, {}, place.begin(), node.used};
-  session.queue.splice(session.queue.end(), place);
+  absl::Cleanup undo = [&] {
+    group.entries.erase(&entry);
+    node.entries.erase(&group);
+  };
   node.entries.emplace(&group, std::move(made));
   group.entries.insert(&entry);
+  if (++node.entries_by_session[&session] == 1) session.bytes += node.bytes;
+  std::move(undo).Cancel();
+  entry = {&node, &group, {}, place.begin(), node.used};
+  session.queue.splice(session.queue.end(), place);
   session.bytes += kEntryBytes;
   bytes_.sessions += kEntryBytes;
   ++entries_;

@@ -16,10 +16,10 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "primcache/stats.h"
 #include "store/front_table.h"
@@ -120,7 +120,7 @@ class Ledger {
   // in the default session. Compiled values stay.
   void RemoveTable(FrontTable& table, uint64_t thread,
                    std::span<const std::shared_ptr<Slot>> slots, Sweep& sweep);
-  const absl::flat_hash_set<FrontTable*>& tables() const { return tables_; }
+  const std::unordered_set<FrontTable*>& tables() const { return tables_; }
 
   void DropSession(SessionId id, Sweep& sweep);
   void Clear(Sweep& sweep);
@@ -129,6 +129,7 @@ class Ledger {
 
   const Limits& limits() const { return limits_; }
   void SetLimits(const Limits& limits, Sweep& sweep);
+  size_t BudgetOf(SessionId id) const;
   void SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep);
   // Evicts until the limits hold and the charged bytes are at most `bytes`.
   void Shrink(size_t bytes, Sweep& sweep);
@@ -176,12 +177,12 @@ class Ledger {
   Policy policy_;
   History history_;
   AheadStats ahead_;
-  absl::flat_hash_map<Node*, SessionId> reserved_;
-  absl::flat_hash_map<Policy::Id, Node*> nodes_;
+  std::unordered_map<Node*, SessionId> reserved_;
+  std::unordered_map<Policy::Id, Node*> nodes_;
   uint64_t clock_ = 0;
   std::vector<HitLog::Hit> hits_;
-  absl::flat_hash_set<FrontTable*> tables_;
-  absl::flat_hash_map<SessionId, std::unique_ptr<Session>> sessions_;
+  std::unordered_set<FrontTable*> tables_;
+  std::unordered_map<SessionId, std::unique_ptr<Session>> sessions_;
   // Idle sessions have no entries and no budget, only counters. Oldest first.
   std::list<Session*> busy_sessions_;
   std::list<Session*> idle_sessions_;

@@ -7,6 +7,9 @@
 // A group is a thread in the default session, an input shape in the clearing
 // session, and the whole of any other.
 //
+// These use the standard hash tables: abseil's are left broken by a failed
+// allocation.
+//
 // Links between records change only under the store's mutex. A slot keeps its
 // node alive, so a value outlives its eviction for as long as it is in use.
 
@@ -20,10 +23,10 @@
 #include <list>
 #include <memory>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "primcache/stats.h"
 #include "store/history.h"
@@ -115,8 +118,8 @@ struct Node {
   bool thread_bound = false;
   // Stays without entries: threads that used it have exited.
   bool retained = false;
-  absl::flat_hash_map<const Group*, std::unique_ptr<Entry>> entries;
-  absl::flat_hash_map<Session*, int> entries_by_session;
+  std::unordered_map<const Group*, std::unique_ptr<Entry>> entries;
+  std::unordered_map<Session*, int> entries_by_session;
   std::shared_ptr<Meter> meter;
 };
 
@@ -175,20 +178,20 @@ class RevokedSlots {
 struct Group {
   Session* session = nullptr;
   std::string name;
-  absl::flat_hash_set<Entry*> entries;
+  std::unordered_set<Entry*> entries;
   // Orders the clearing session's groups by their last use.
   std::atomic<uint64_t> used{0};
 };
 
 struct Session {
   SessionId id = 0;
-  absl::flat_hash_map<std::string, std::shared_ptr<Group>> groups;
+  std::unordered_map<std::string, std::shared_ptr<Group>> groups;
   std::list<Entry*> queue;
   size_t bytes = 0;
   size_t budget_bytes = kUnlimited;
   // Without the hits in live front tables, which are tallied by table.
   Counters counters;
-  absl::flat_hash_map<const FrontTable*, std::shared_ptr<LoneTally>> hits;
+  std::unordered_map<const FrontTable*, std::shared_ptr<LoneTally>> hits;
   // In the ledger's list of busy sessions, or of idle ones.
   std::list<Session*>::iterator place;
   bool idle = false;

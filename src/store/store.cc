@@ -47,8 +47,15 @@ class Store::Map {
     Nodes::const_accessor found;
     if (nodes_.find(found, key)) return {found->second, false};
     auto node = std::make_shared<Node>(key, kind);
-    const bool added = nodes_.insert(found, {node->key.view(), node});
-    return {found->second, added};
+    try {
+      nodes_.insert(found, {node->key.view(), node});
+    } catch (const std::bad_alloc&) {
+      // TBB grows its table after inserting, so the node may be in all the
+      // same.
+      found.release();
+      if (!nodes_.find(found, key)) throw;
+    }
+    return {found->second, found->second == node};
   }
 
   void Erase(const Node& node) { nodes_.erase(node.key.view()); }
@@ -77,6 +84,8 @@ Store::Store(const Limits& limits, bool return_memory, Sweep::Observer on_evict)
 }
 
 Store::~Store() {
+  // Destroying it would wait for waiters that a fork left behind.
+  if (process::LongSection::Interrupted()) process::Abandon(landed_);
   Edit([&](Sweep& sweep) { ledger_.Clear(sweep); });
 }
 
@@ -163,7 +172,7 @@ bool Store::Await(const Node& node, uint64_t thread) {
         return flight->scope.thread == thread;
       }))
     return false;
-  landed_.wait(lock, [&] { return node.state != State::kMaking; });
+  landed_->wait(lock, [&] { return node.state != State::kMaking; });
   return true;
 }
 
@@ -252,7 +261,7 @@ absl::Status Store::Fly(Flight& flight, Make make,
       making.Retire(meter_);
     }
     lock.unlock();
-    landed_.notify_all();
+    landed_->notify_all();
   };
   for (const Flight* outer : flights_) {
     if (outer->scope.thread == flight.scope.thread &&
@@ -402,6 +411,11 @@ void Store::ReturnMemory([[maybe_unused]] When when) {
   meter_->freed = 0;
   malloc_trim(0);
 #endif
+}
+
+bool Store::HasLimitsOfItsOwn(SessionId id) const {
+  const std::lock_guard lock(mutex_);
+  return id == kClearingSession || ledger_.BudgetOf(id) != kUnlimited;
 }
 
 size_t Store::Charged() const {

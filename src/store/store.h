@@ -118,6 +118,7 @@ class Store {
   bool ChargeScratchpad(size_t bytes);
   void ReleaseScratchpad(size_t bytes, bool charged);
 
+  bool HasLimitsOfItsOwn(SessionId id) const;
   size_t Charged() const;
   Stats Report() const;
   std::vector<Listed> List() const;
@@ -167,7 +168,8 @@ class Store {
 
   Ledger ledger_;
   mutable process::Mutex mutex_;
-  std::condition_variable_any landed_;
+  std::unique_ptr<std::condition_variable_any> landed_ =
+      std::make_unique<std::condition_variable_any>();
   std::vector<Flight*> flights_;
 };
 

@@ -25,13 +25,15 @@ bool ParseEveryWay(std::string_view bytes) {
 
   const int file = memfd_create("input", 0);
   const absl::Cleanup close_file = [&] { close(file); };
-  if (write(file, bytes.data(), bytes.size()) != std::ssize(bytes)) return false;
+  if (write(file, bytes.data(), bytes.size()) != std::ssize(bytes))
+    return false;
   const std::vector<std::string> paths = {absl::StrCat("/proc/self/fd/", file)};
   // Logs, traces and snapshots.
   cli::MakeAdvice({.files = paths, .capacities = {2}}).IgnoreError();
   // These also have each op checked and a kernel chosen for it.
   cli::LoadLogs(DefaultContext(), paths).IgnoreError();
-  for (OpKind kind : {OpKind::kConvolution, OpKind::kMatmul}) cli::LoadProblemLists(DefaultContext(), paths, kind, {}).IgnoreError();
+  for (OpKind kind : {OpKind::kConvolution, OpKind::kMatmul})
+    cli::LoadProblemLists(DefaultContext(), paths, kind, {}).IgnoreError();
   return true;
 }
 

@@ -89,6 +89,15 @@ TEST(Snapshot, IsKeptUpWholeAndEachContextHasItsOwn) {
                        "primcache_misses_total{"));
 }
 
+TEST(Snapshot, ToStandardOutputKeepsTheFileThatItGoesTo) {
+  const Folder folder;
+  Shell(absl::StrCat("PRIMCACHE_METRICS_FILE=/dev/stdout primcache replay ",
+                     Fixture("small.log"), " >>",
+                     folder.Write("log", "earlier\n")));
+  for (const char* phrase : {"earlier", "primcache_hits_total", "Ran 40 ops"})
+    EXPECT_TRUE(Contains(folder.Read("log"), phrase));
+}
+
 TEST(Snapshot, ThatCannotBeWrittenIsReportedOnceAndOpsGoOn) {
   const Folder folder;
   std::vector<absl::Status> errors;

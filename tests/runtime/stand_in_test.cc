@@ -82,6 +82,16 @@ TEST(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
   }
 }
 
+TEST(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
+  Context context(kInBackground);
+  context.SetSessionBudget(7, 1 << 20);
+  for (SessionId id : {kClearingSession, SessionId{7}}) {
+    const SessionScope session(id);
+    EXPECT_TRUE(RunMatmul(context, 3 + id));
+  }
+  EXPECT_EQ(context.GetStats().ahead.stand_in_calls, 0);
+}
+
 TEST(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   Context context(kInBackground);
   const auto flood = [&](int first, int count) {

@@ -242,6 +242,16 @@ TEST(KeptManifest, LoadsAndSavesWithNoCode) {
   EXPECT_EQ(folder.Read("manifest"), expected.Text());
 }
 
+TEST(KeptManifest, KeepsOpsThatHaveLeftTheCache) {
+  const Folder folder;
+  {
+    Context context({.manifest = folder.Path("manifest")});
+    EXPECT_TRUE(RunMatmul(context, 1));
+    context.Clear();
+  }
+  EXPECT_EQ(folder.Read("manifest"), Matmuls(1).Text());
+}
+
 TEST(KeptManifest, ThatCannotBeReadIsReportedAndLeftAlone) {
   const Folder folder;
   absl::Status error;

@@ -33,17 +33,23 @@ int injected = 0;
 
 bool IsUnder(const char* library, const char* function = nullptr) {
   std::array<void*, 48> frames = {};
-  return std::ranges::any_of(std::span(frames).first(backtrace(frames.data(), frames.size())), [&](void* frame) {
-    Dl_info where = {};
-    return dladdr(frame, &where) != 0 && std::strstr(where.dli_fname, library) != nullptr &&
-           (function == nullptr || (where.dli_sname != nullptr && std::strstr(where.dli_sname, function) != nullptr));
-  });
+  return std::ranges::any_of(
+      std::span(frames).first(backtrace(frames.data(), frames.size())),
+      [&](void* frame) {
+        Dl_info where = {};
+        return dladdr(frame, &where) != 0 &&
+               std::strstr(where.dli_fname, library) != nullptr &&
+               (function == nullptr ||
+                (where.dli_sname != nullptr &&
+                 std::strstr(where.dli_sname, function) != nullptr));
+      });
 }
 
 bool Fails(bool buffer) {
   if (allowed < 0 || (allowed > 0 && allowed-- > 0)) return false;
   allowed = -1;
-  const bool fails = buffer ? IsUnder("libdnnl", "dnnl_memory_create") : !IsUnder("libdnnl");
+  const bool fails =
+      buffer ? IsUnder("libdnnl", "dnnl_memory_create") : !IsUnder("libdnnl");
   if (fails) ++injected;
   if (fails && persistent) allowed = 0;
   return fails;
@@ -52,17 +58,24 @@ bool Fails(bool buffer) {
 }  // namespace
 
 void* operator new(size_t size) {
-  void* const block = Fails(false) ? nullptr : std::malloc(std::max<size_t>(size, 1));
+  void* const block =
+      Fails(false) ? nullptr : std::malloc(std::max<size_t>(size, 1));
   if (block == nullptr) throw std::bad_alloc();
   return block;
 }
 void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, size_t /*size*/) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*size*/) noexcept {
+  std::free(block);
+}
 
 // NOLINTNEXTLINE(readability-*): the C library's own.
-extern "C" [[gnu::visibility("default")]] int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+extern "C" [[gnu::visibility("default")]] int posix_memalign(
+    void** block, size_t alignment, size_t size) noexcept {
   // Smaller ones are oneDNN's own objects.
-  *block = size >= 2048 && Fails(true) ? nullptr : std::aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+  *block = size >= 2048 && Fails(true)
+               ? nullptr
+               : std::aligned_alloc(
+                     alignment, (size + alignment - 1) / alignment * alignment);
   return *block != nullptr ? 0 : ENOMEM;
 }
 
@@ -77,16 +90,21 @@ void Require(bool holds, std::string_view what) {
 
 const std::vector<float> kOnes(size_t{32} * 32, 1);
 
-// Each runs one op with `count` allocations allowed, and returns whether any was left.
+// Each runs one op with `count` allocations allowed, and returns whether any
+// was left.
 using Call = std::function<bool(Context&, int count)>;
 
-Call Checked(float expected, const std::function<absl::Status(Context&, std::span<float>)>& op) {
+Call Checked(
+    float expected,
+    const std::function<absl::Status(Context&, std::span<float>)>& op) {
   return [=](Context& context, int count) {
     std::array<float, 64> dst = {};
     allowed = count;
     const absl::Status status = op(context, dst);
     const bool left = std::exchange(allowed, -1) > 0;
-    Require(status.ok() ? std::ranges::count(dst, expected) == 64 : count >= 0 && absl::IsResourceExhausted(status), status.ToString());
+    Require(status.ok() ? std::ranges::count(dst, expected) == 64
+                        : count >= 0 && absl::IsResourceExhausted(status),
+            status.ToString());
     return left;
   };
 }
@@ -95,30 +113,52 @@ void FailEach(const Call& call, SessionId session) {
   const SessionScope scope(session);
   for (int count = 0;; ++count) {
     Context context({.capacity = 1, .take_over_onednn_cache = true});
-    // So that in every other trial the call evicts, and in the rest it is the thread's first.
+    // So that in every other trial the call evicts, and in the rest it is the
+    // thread's first.
     std::array<float, 1> other = {};
-    if (count % 2 == 0) Require(Eltwise(context, {other, {1}}, {other, {1}}, Algorithm::kAbs).ok(), "setting up");
+    if (count % 2 == 0)
+      Require(
+          Eltwise(context, {other, {1}}, {other, {1}}, Algorithm::kAbs).ok(),
+          "setting up");
     const bool left = call(context, count / 2);
     call(context, -1);
     call(context, -1);
     Require(context.GetStats().total.hits > 0, "the op is never cached again");
     context.Clear();
     const Stats stats = context.GetStats();
-    Require(stats.entries + stats.bytes.primitives + stats.bytes.pinned + stats.bytes.scratchpads + stats.weights.bytes + stats.weights.pinned_bytes == 0, "a leak");
+    Require(stats.entries + stats.bytes.primitives + stats.bytes.pinned +
+                    stats.bytes.scratchpads + stats.weights.bytes +
+                    stats.weights.pinned_bytes ==
+                0,
+            "a leak");
     if (left && count % 2 == 1) return;
   }
 }
 
 void FailAll() {
   const Weights weights({kOnes, {32, 32, 1}});
-  const Call convolution = Checked(32, [&](Context& context, std::span<float> dst) { return Convolution(context, {kOnes, {1, 32, 2}}, weights, {dst, {1, 32, 2}}); });
-  const Call eltwise = Checked(1, [](Context& context, std::span<float> dst) { return Eltwise(context, {kOnes, {64}}, {dst, {64}}, Algorithm::kRelu); });
+  const Call convolution =
+      Checked(32, [&](Context& context, std::span<float> dst) {
+        return Convolution(context, {kOnes, {1, 32, 2}}, weights,
+                           {dst, {1, 32, 2}});
+      });
+  const Call eltwise = Checked(1, [](Context& context, std::span<float> dst) {
+    return Eltwise(context, {kOnes, {64}}, {dst, {64}}, Algorithm::kRelu);
+  });
   const Call own = Checked(1, [](Context& context, std::span<float> dst) {
-    const auto primitive = blobs::GetPrimitive(context, {"a name that is too long to be inline"}, [](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
-      const dnnl::memory::desc desc({64}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a);
-      return dnnl::eltwise_forward::primitive_desc(engine, dnnl::prop_kind::forward_inference, dnnl::algorithm::eltwise_square, desc, desc, attributes);
-    });
-    return primitive.ok() ? primitive->Execute(context, {{DNNL_ARG_SRC, kOnes.data(), 256}, {DNNL_ARG_DST, dst.data(), 256}}) : primitive.status();
+    const auto primitive = blobs::GetPrimitive(
+        context, {"a name that is too long to be inline"},
+        [](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
+          const dnnl::memory::desc desc({64}, dnnl::memory::data_type::f32,
+                                        dnnl::memory::format_tag::a);
+          return dnnl::eltwise_forward::primitive_desc(
+              engine, dnnl::prop_kind::forward_inference,
+              dnnl::algorithm::eltwise_square, desc, desc, attributes);
+        });
+    return primitive.ok()
+               ? primitive->Execute(context, {{DNNL_ARG_SRC, kOnes.data(), 256},
+                                              {DNNL_ARG_DST, dst.data(), 256}})
+               : primitive.status();
   });
   for (const bool keeps_failing : {false, true}) {
     persistent = keeps_failing;

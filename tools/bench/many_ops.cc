@@ -20,7 +20,8 @@ class SmallModel {
  public:
   SmallModel() {
     for (int64_t rows = 1; rows <= 8; ++rows) {
-      for (int64_t width : {48, 56, 64, 72, 80}) layers_.push_back(Hold(rows, width));
+      for (int64_t width : {48, 56, 64, 72, 80})
+        layers_.push_back(Hold(rows, width));
     }
   }
 
@@ -29,7 +30,8 @@ class SmallModel {
       const int64_t m = layer.rows;
       const int64_t n = layer.width;
       Must(Matmul(context, {x_, {m, n}}, {weights_, {n, n}}, {y_, {m, n}}));
-      Must(Binary(context, Algorithm::kAdd, {y_, {m, n}}, {x_, {m, n}}, {z_, {m, n}}));
+      Must(Binary(context, Algorithm::kAdd, {y_, {m, n}}, {x_, {m, n}},
+                  {z_, {m, n}}));
       Must(LayerNormalization(context, {z_, {m, n}}, {y_, {m, n}}));
       Must(Eltwise(context, {y_, {m, n}}, {z_, {m, n}}, Algorithm::kGeluErf));
       Must(Softmax(context, {z_, {m, n}}, {x_, {m, n}}));
@@ -64,12 +66,25 @@ class SmallModel {
     const dnnl::memory::desc desc = Plain({rows, width});
     const dnnl::primitive_attr attributes = UserScratchpad();
     const std::initializer_list<int> unary = {DNNL_ARG_SRC, DNNL_ARG_DST};
-    return {rows, width,
-            {DescribeMatmul(rows, width, width), {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}},
-            {dnnl::binary::primitive_desc(cpu, algorithm::binary_add, desc, desc, desc, attributes), {DNNL_ARG_SRC_0, DNNL_ARG_SRC_1, DNNL_ARG_DST}},
-            {dnnl::layer_normalization_forward::primitive_desc(cpu, kInference, desc, desc, 1e-5F, dnnl::normalization_flags::none, attributes), unary},
-            {dnnl::eltwise_forward::primitive_desc(cpu, kInference, algorithm::eltwise_gelu_erf, desc, desc, attributes), unary},
-            {dnnl::softmax_forward::primitive_desc(cpu, kInference, algorithm::softmax_accurate, desc, desc, 1, attributes), unary}};
+    return {rows,
+            width,
+            {DescribeMatmul(rows, width, width),
+             {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}},
+            {dnnl::binary::primitive_desc(cpu, algorithm::binary_add, desc,
+                                          desc, desc, attributes),
+             {DNNL_ARG_SRC_0, DNNL_ARG_SRC_1, DNNL_ARG_DST}},
+            {dnnl::layer_normalization_forward::primitive_desc(
+                 cpu, kInference, desc, desc, 1e-5F,
+                 dnnl::normalization_flags::none, attributes),
+             unary},
+            {dnnl::eltwise_forward::primitive_desc(cpu, kInference,
+                                                   algorithm::eltwise_gelu_erf,
+                                                   desc, desc, attributes),
+             unary},
+            {dnnl::softmax_forward::primitive_desc(cpu, kInference,
+                                                   algorithm::softmax_accurate,
+                                                   desc, desc, 1, attributes),
+             unary}};
   }
 
   std::vector<Layer> layers_;
@@ -80,15 +95,23 @@ class SmallModel {
 };
 
 Side Repeat(const std::function<void()>& body, int64_t iterations) {
-  return {[body](benchmark::State& state) { body(); for (auto _ : state) body(); }, iterations};
+  return {[body](benchmark::State& state) {
+            body();
+            for (auto _ : state) body();
+          },
+          iterations};
 }
 
 Figures MeasureMixed() {
   Context context({.take_over_onednn_cache = true});
   SmallModel model;
   const dnnl::stream stream(CpuEngine());
-  const std::vector<Timings> times = Interleave({Repeat([&] { model.ThroughCache(context); }, 10), Repeat([&] { model.ByHand(stream.get()); }, 10)}, kTinyRounds);
-  return {{"mixed_call_over_held", Ratio(times[0], times[1])}, {"mixed_held_ns", 1e9 * Median(times[1]) / 200}};
+  const std::vector<Timings> times =
+      Interleave({Repeat([&] { model.ThroughCache(context); }, 10),
+                  Repeat([&] { model.ByHand(stream.get()); }, 10)},
+                 kTinyRounds);
+  return {{"mixed_call_over_held", Ratio(times[0], times[1])},
+          {"mixed_held_ns", 1e9 * Median(times[1]) / 200}};
 }
 
 // Large crowds are many sessions of the same ops, since a process cannot map
@@ -106,10 +129,12 @@ class Crowd {
   void Call(int entry) {
     set_cur_session_id(1 + entry / ops_);
     const Tensor tensor(values_, {64});
-    Must(Eltwise(context_, tensor, tensor, {Algorithm::kRelu, static_cast<float>(entry % ops_)}));
+    Must(Eltwise(context_, tensor, tensor,
+                 {Algorithm::kRelu, static_cast<float>(entry % ops_)}));
   }
 
-  Context context_{{.budget_bytes = kUnlimited, .take_over_onednn_cache = true}};
+  Context context_{
+      {.budget_bytes = kUnlimited, .take_over_onednn_cache = true}};
   const int ops_;
   const int entries_;
   std::minstd_rand random_{1};
@@ -118,7 +143,8 @@ class Crowd {
 
 Figures MeasureScale() {
   const SessionScope restore(kDefaultSession);
-  const std::pair<int, int> sizes[] = {{10, 1}, {1000, 1}, {10, 100}, {1, 1000}, {100, 100}, {100, 1000}};
+  const std::pair<int, int> sizes[] = {{10, 1},   {1000, 1},  {10, 100},
+                                       {1, 1000}, {100, 100}, {100, 1000}};
   std::deque<Crowd> crowds;
   std::vector<Side> sides;
   for (const auto& [ops, sessions] : sizes) {
@@ -127,10 +153,13 @@ Figures MeasureScale() {
     sides.push_back(Repeat([&] { crowd.CallAny(); }, kTinyCalls));
   }
   const std::vector<Timings> times = Interleave(sides, 31);
-  Figures figures = {{"call_100k_entries_over_10", Ratio(times[times.size() - 2], times[0])}};
+  Figures figures = {
+      {"call_100k_entries_over_10", Ratio(times[times.size() - 2], times[0])}};
   for (size_t i = 0; i < times.size(); ++i) {
     const auto [ops, sessions] = sizes[i / 2];
-    figures[absl::StrCat(i % 2 == 0 ? "one" : "any", "_of_", ops * sessions, "_entries_in_", sessions, "_sessions_ns")] = 1e9 * Median(times[i]);
+    figures[absl::StrCat(i % 2 == 0 ? "one" : "any", "_of_", ops * sessions,
+                         "_entries_in_", sessions, "_sessions_ns")] =
+        1e9 * Median(times[i]);
   }
   return figures;
 }

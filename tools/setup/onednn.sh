@@ -7,7 +7,6 @@ use_onednn() {
   case $1 in
     threadpool) conda_environment "$dir" 'onednn=3.13.4=threadpool*' ;;
     tbb) python_environment "$dir" onednn-devel-cpu-tbb==2023.2.0 ;;
-    oldest) python_environment "$dir" onednn-devel-cpu-gomp==2023.2.0 ;;
     sycl)
       python_environment "$dir" onednn-devel==2026.1.0 intel-opencl-rt==2026.2.1
       # The wheels' libraries do not find each other, nor the CPU's driver.

@@ -5,15 +5,15 @@
 #include <chrono>
 #include <future>
 #include <numeric>
-#include <vector>
 #include <system_error>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "cli/replay/mirror.h"
 #include "cli/resident.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
-#include "absl/strings/str_cat.h"
 
 namespace primcache::cli {
 namespace {
@@ -78,10 +78,14 @@ absl::StatusOr<PassResult> RunPass(const Workload& workload,
   running.reserve(lanes.size());
   for (auto& lane : lanes) {
     try {
-running.push_back(std::async(std::launch::async, &Lane::Run, lane.get(), std::cref(workload), std::cref(options), std::cref(stop)));
-} catch (const std::system_error&) {
-return absl::ResourceExhaustedError(absl::StrCat("only ", running.size(), " threads could be started, for want of memory or by a limit"));
-}
+      running.push_back(std::async(std::launch::async, &Lane::Run, lane.get(),
+                                   std::cref(workload), std::cref(options),
+                                   std::cref(stop)));
+    } catch (const std::system_error&) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "only ", running.size(),
+          " threads could be started, for want of memory or by a limit"));
+    }
   }
   PassResult result;
   result.ops = workload.sequence.size() * lanes.size();
