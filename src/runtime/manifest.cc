@@ -115,7 +115,9 @@ absl::StatusOr<Manifest> Manifest::Parse(std::string_view text) {
     if (text.size() > kMaxBytes) return Invalid("it is larger than 64 MiB");
     Parser parser;
     size_t number = 0;
-    for (std::string_view line : absl::StrSplit(text, '\n')) {
+    const char end_of_line =
+        text.find('\n') == std::string_view::npos ? '\r' : '\n';
+    for (std::string_view line : absl::StrSplit(text, end_of_line)) {
       ++number;
       if (const absl::Status status = parser.Read(line); !status.ok())
         return About(absl::StrCat("line ", number), status);

@@ -24,14 +24,13 @@ Source SourceOf(std::string_view start) {
   const std::string_view first_line = start.substr(0, start.find('\n'));
   if (!start.starts_with('{') || absl::StrContains(first_line, "_verbose,"))
     return Source::kLog;
-  // The second of each is where a tool has sorted the keys.
-  if (absl::StrContains(start, "\"primcache_snapshot\"") ||
-      absl::StrContains(start, "\"by_kind\""))
-    return Source::kSnapshot;
-  return absl::StrContains(start, "\"primcache\"") &&
-                 absl::StrContains(start, "\"dropped_events\"")
-             ? Source::kTrace
-             : Source::kLog;
+  // By any of its keys, since another tool may have reordered them.
+  for (const char* key :
+       {"\"primcache_snapshot\"", "\"by_kind\"", "\"recent_misses\""}) {
+    if (absl::StrContains(start, key)) return Source::kSnapshot;
+  }
+  return absl::StrContains(start, "\"traceEvents\"") ? Source::kTrace
+                                                     : Source::kLog;
 }
 
 bool IsWeights(Arg arg) {

@@ -14,10 +14,7 @@ namespace {
 constexpr int kNewestVersion = 1;
 
 uint64_t Count(const Json& object, const char* name) {
-  const Json& value = object.at(name);
-  if (!value.is_number_unsigned())
-    throw std::invalid_argument(absl::StrCat(name, " is not a count"));
-  return value;
+  return WholeNumber<uint64_t>(object, name);
 }
 
 std::optional<uint64_t> Limit(const Json& object, const char* name) {
@@ -26,9 +23,7 @@ std::optional<uint64_t> Limit(const Json& object, const char* name) {
 }
 
 SessionId SessionOf(const Json& object) {
-  if (!object.at("session").is_number_integer())
-    throw std::invalid_argument("a session is not a whole number");
-  return object.at("session");
+  return WholeNumber<SessionId>(object, "session");
 }
 
 Totals TotalsOf(const Json& counters) {

@@ -17,6 +17,8 @@ absl::Status TraceReader::Read(TextFile& file) {
   TRY(ReadJson(
       file, "trace",
       [&](const Json& json) {
+        if (!json.contains("primcache"))
+          throw std::invalid_argument("it is not from primcache's profiler");
         CheckVersion(json.at("primcache").at("version"), kNewestVersion);
         if (const Json& dropped = json.at("primcache").at("dropped_events");
             dropped != 0) {
@@ -63,9 +65,7 @@ void TraceReader::Add(const Json& event) {
       timed_.push_back({event.at("ts"), {index, miss}});
   }
   totals += more;
-  if (!arguments.at("session").is_number_integer())
-    throw std::invalid_argument("a session is not a whole number");
-  activity_.by_session[arguments.at("session")] += more;
+  activity_.by_session[WholeNumber<SessionId>(arguments, "session")] += more;
 }
 
 }  // namespace primcache::cli

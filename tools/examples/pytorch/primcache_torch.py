@@ -53,10 +53,19 @@ class _Operand(ctypes.Structure):
 class Stats(ctypes.Structure):
     _fields_ = [("struct_size", c_size_t)] + [
         (name, ctypes.c_uint64)
-        for name in (
-            "hits misses compiles evictions compile_nanoseconds compiles_ahead "
-            "primitives entries bytes weight_packs weight_bytes"
-        ).split()
+        for name in [
+            "hits",
+            "misses",
+            "compiles",
+            "evictions",
+            "compile_nanoseconds",
+            "compiles_ahead",
+            "primitives",
+            "entries",
+            "bytes",
+            "weight_packs",
+            "weight_bytes",
+        ]
     ]
 
 

@@ -25,7 +25,7 @@ def model_folder(variable: str, name: str, *files: str) -> str:
     from huggingface_hub import hf_hub_download
 
     return str(
-        Path([hf_hub_download(name, file) for file in files][0]).parents[
+        Path(next(hf_hub_download(name, file) for file in files)).parents[
             files[0].count("/")
         ]
     )
