@@ -20,18 +20,6 @@ size_t BytesOf(const Group& group) {
   return kGroupBytes + 2 * group.name.size();
 }
 
-Counters& operator+=(Counters& sum, const Counters& more) {
-  sum.hits += more.hits;
-  sum.misses += more.misses;
-  sum.compiles += more.compiles;
-  sum.evictions += more.evictions;
-  sum.compile_time += more.compile_time;
-  sum.recompiles += more.recompiles;
-  return sum;
-}
-
-size_t Index(OpKind kind) { return static_cast<size_t>(kind); }
-
 }  // namespace
 
 Sweep::~Sweep() {
@@ -141,7 +129,7 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   slot->entry = &entry;
   session.bytes += slot->bytes;
   bytes_.front_tables += slot->bytes;
-  for (Counters* counters : {&session.counters, &by_kind_[Index(node.kind)]}) {
+  for (Counters* counters : {&session.counters, &CountersOf(node.kind)}) {
     ++(miss ? counters->misses : counters->hits);
   }
 
@@ -159,33 +147,6 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   FitSession(session, &entry, sweep);
   Shrink(limits_.budget_bytes, sweep);
   return miss;
-}
-
-void Ledger::CountUncached(const Node& node, SessionId session) {
-  ++SessionFor(session).counters.misses;
-  ++by_kind_[Index(node.kind)].misses;
-  NoteMiss(node, session, Miss::Sort::kNoRoom);
-}
-
-void Ledger::NoteMiss(const Node& node, SessionId session, Miss::Sort sort) {
-  history_.NoteMiss(
-      node.key.view().words,
-      {.session = session,
-       .sort = sort,
-       .past = node.past,
-       .compile_time = sort == Miss::Sort::kJoined ? std::chrono::nanoseconds(0)
-                                                   : node.make_time,
-       .order = clock_});
-}
-
-void Ledger::CountStandIn(KeyView key, OpKind kind, SessionId session) {
-  ++SessionFor(session).counters.misses;
-  ++by_kind_[Index(kind)].misses;
-  ++ahead_.stand_in_calls;
-  history_.NoteMiss(key.words, {.session = session,
-                                .sort = Miss::Sort::kStandIn,
-                                .past = history_.PastOf(key.hash),
-                                .order = clock_ + 1});
 }
 
 bool Ledger::AdmitAhead(const std::shared_ptr<Node>& node,
@@ -211,16 +172,6 @@ bool Ledger::AdmitAhead(const std::shared_ptr<Node>& node,
   if (purpose.reserved_for) reserved_[node.get()] = *purpose.reserved_for;
   Shrink(budget, sweep);
   return node->state == Node::State::kCached;
-}
-
-void Ledger::CountCompile(Node& node, SessionId session) {
-  node.past = history_.PastOf(node.key.view().hash);
-  const Counters compile = {
-      .compiles = 1,
-      .compile_time = node.make_time,
-      .recompiles = node.past == Past::kEvicted ? 1U : 0U};
-  SessionFor(session).counters += compile;
-  by_kind_[Index(node.kind)] += compile;
 }
 
 Session& Ledger::SessionFor(SessionId id) {
@@ -404,7 +355,7 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
     RemoveEntry(*(next++)->second, cause, sweep);
   }
   node.evicted = cause == Cause::kLimit;
-  if (node.evicted) ++by_kind_[Index(node.kind)].evictions;
+  if (node.evicted) ++CountersOf(node.kind).evictions;
   history_.NoteDeparture(node.key.view().hash,
                          node.evicted ? Past::kEvicted : Past::kDropped);
   bytes_.primitives -= node.bytes;
@@ -493,49 +444,6 @@ void Ledger::SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep) {
   UpdateIdleness(session);
   ReadHitLogs();
   FitSession(session, nullptr, sweep);
-}
-
-std::vector<Listed> Ledger::List() const {
-  std::vector<Listed> list;
-  list.reserve(nodes_.size());
-  for (const auto& [id, node] : nodes_) {
-    Listed& listed =
-        list.emplace_back(Listed{node->link, node->admitted, node->uses});
-    for (const auto& [group, entry] : node->entries) {
-      for (const auto& slot : entry->slots) listed.uses += slot->hits.count();
-    }
-  }
-  return list;
-}
-
-Stats Ledger::Report() const {
-  Stats stats;
-  for (size_t index = 0; index < kMaxOpKinds; ++index) {
-    const auto kind = static_cast<OpKind>(index);
-    Counters counters = by_kind_[index];
-    for (FrontTable* table : tables_)
-      counters.hits += table->hits(kind).count();
-    if (counters != Counters{}) stats.by_kind[kind] = counters;
-    stats.total += counters;
-  }
-  for (const auto& [id, session] : sessions_) {
-    SessionStats& report = stats.by_session[id];
-    report = {session->counters, session->queue.size(), session->groups.size(),
-              session->bytes, session->budget_bytes};
-    for (const auto& [table, tally] : session->hits) {
-      report.counters.hits += tally->count();
-    }
-  }
-  stats.primitives = nodes_.size();
-  stats.entries = entries_;
-  stats.ahead = ahead_;
-  stats.capacity = limits_.capacity;
-  stats.budget_bytes = limits_.budget_bytes;
-  stats.bytes = bytes_;
-  stats.bytes.sessions += policy_.bytes();
-  stats.bytes.scratchpads = meter_->scratchpads;
-  stats.bytes.pinned = meter_->pinned;
-  return stats;
 }
 
 }  // namespace primcache::store

@@ -143,6 +143,9 @@ class Ledger {
  private:
   enum class Cause { kLimit, kRequest, kThreadExit };
 
+  Counters& CountersOf(OpKind kind) {
+    return by_kind_[static_cast<size_t>(kind)];
+  }
   void Touch(Group& group);
 
   // Tells the policy of the hits in every front table.
