@@ -27,6 +27,9 @@ include(tools/cmake/dependencies.cmake)
 include(tools/cmake/compiler.cmake)
 include(tools/cmake/layers.cmake)
 
+# The command-line tool is a third of the build, and its threads share little.
+string(COMPARE EQUAL "${PRIMCACHE_SANITIZER}" thread PRIMCACHE_TOOL_IS_LEFT_OUT)
+
 add_subdirectory(src)
 if(PRIMCACHE_BUILD_TOOLS)
   add_subdirectory(tools)

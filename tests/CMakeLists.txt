@@ -1,16 +1,24 @@
 include(GoogleTest)
 
 # Test bodies are not worth optimising; the reference loops are.
-primcache_precompile(primcache_test_headers HEADERS <gtest/gtest.h> <random> LINKS GTest::gtest)
+primcache_precompile(primcache_test_headers HEADERS <gtest/gtest.h> <nlohmann/json.hpp> <random>
+  LINKS GTest::gtest nlohmann_json::nlohmann_json)
 target_compile_options(primcache_test_headers PRIVATE -O0)
 file(GLOB loops CONFIGURE_DEPENDS support/array.cc support/reference*.cc)
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc fuzz/parsers.cc)
+if(PRIMCACHE_TOOL_IS_LEFT_OUT)
+  list(FILTER test_sources EXCLUDE REGEX "/tests/(cli|fuzz)/")
+  set(needing_the_tool :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*:Snapshot.ToStandardOutput*)
+else()
+  set(tool_parts primcache_cli_parts)
+endif()
 add_executable(primcache_tests ${test_sources})
 target_compile_options(primcache_tests PRIVATE -O0)
 target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(primcache_tests PRIVATE primcache_cli_parts primcache_paddle_kernels GTest::gtest_main
+target_link_libraries(primcache_tests PRIVATE ${tool_parts} primcache_paddle_kernels GTest::gtest_main
+  absl::str_format absl::strings nlohmann_json::nlohmann_json
   TBB::tbb ${openmp_libraries})
 target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
 set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS
@@ -49,7 +57,7 @@ endif()
 
 if(PRIMCACHE_SANITIZER)
   # These run for minutes inside oneDNN, which no sanitizer sees into.
-  set(filter TEST_FILTER "-Shared*")
+  set(filter TEST_FILTER "-Shared*${needing_the_tool}")
 else()
   if(NOT PRIMCACHE_ONEDNN_SYCL)
     primcache_program(allocation_test runtime/allocation_main.cc)

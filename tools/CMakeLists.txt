@@ -17,7 +17,12 @@ target_link_libraries(primcache_cli PRIVATE primcache_cli_parts CLI11::CLI11)
 set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0
   SKIP_PRECOMPILE_HEADERS ON)
 
-add_custom_target(primcache_programs DEPENDS primcache_cli)
+add_custom_target(primcache_programs)
+if(PRIMCACHE_TOOL_IS_LEFT_OUT)
+  set_target_properties(primcache_cli primcache_cli_parts PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
+  add_dependencies(primcache_programs primcache_cli)
+endif()
 target_precompile_headers(primcache_cli_parts REUSE_FROM primcache_headers)
 
 add_library(primcache_paddle_kernels STATIC examples/paddle_style/kernels.cc)

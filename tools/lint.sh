@@ -30,11 +30,28 @@ on '\.py$' "$bin/ruff" check --quiet
 on '\.py$' "$bin/ruff" format --quiet --check
 on '^(src|tools)/.*\.py$' "$bin/mypy" --strict --ignore-missing-imports
 
-# Without precompiled headers, so that a missing include is found here.
+# clang-tidy cannot read the compiler's precompiled headers, so it gets its own.
 logged build/lint.log cmake -S . -B build/lint -DCMAKE_PREFIX_PATH="$prefix" \
   -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+precompile() {
+  "$bin/clang" --no-default-config --gcc-install-dir="$(dirname "$(gcc -print-libgcc-file-name)")" \
+    -std=c++20 -O2 -DNDEBUG -fPIC -fno-semantic-interposition -fvisibility=hidden \
+    -fpch-instantiate-templates ${prefix:+-isystem "$prefix/include"} \
+    -x c++-header tools/setup/linted_headers.h "$@"
+}
+precompile -o build/lint/source.pch
+precompile -o build/lint/tests.pch -DPRIMCACHE_LINTING_TESTS
+
+tidy() {
+  batch=1 on "$1" "$bin/clang-tidy" -p build/lint --quiet --extra-arg=-O2 \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+    ${2:+--extra-arg=-include-pch "--extra-arg=$root/build/lint/$2.pch"}
+}
 # The Paddle operators compile only with Paddle's headers.
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /paddle_ops/)
-batch=1 on '\.(c|cc)$' "$bin/clang-tidy" -p build/lint --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+found=0
+tidy '\.c$' || found=1
+tidy '^(src|tools)/.*\.cc$' source || found=1
+tidy '^tests/.*\.cc$' tests || found=1
+((found == 0)) || fail "clang-tidy found the above"
 say "the linters found nothing"

@@ -59,8 +59,7 @@ absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing,
   const dnnl::reorder::primitive_desc descriptor(
       engine.native(), packing.from, engine.native(), packing.to,
       BaseAttributes(MathMode::kStrict));
-  const std::shared_ptr<void> packed =
-      engine.AllocateStreamed(packing.to.get_size());
+  std::shared_ptr<void> packed = engine.AllocateStreamed(packing.to.get_size());
   struct Needs {
     std::shared_ptr<void> packed;
     dnnl::reorder primitive;

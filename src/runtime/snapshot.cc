@@ -63,6 +63,7 @@ std::string WithCounters(const Counters& counters, Members members = {}) {
 
 std::string Kinds(const Stats& stats) {
   std::vector<std::string> kinds;
+  kinds.reserve(stats.by_kind.size());
   for (const auto& [kind, counters] : stats.by_kind)
     kinds.push_back(WithCounters(counters, {{"kind", Json(Name(kind))}}));
   return List(kinds);
@@ -70,6 +71,7 @@ std::string Kinds(const Stats& stats) {
 
 std::string Sessions(const Stats& stats) {
   std::vector<std::string> sessions;
+  sessions.reserve(stats.by_session.size());
   for (const auto& [id, session] : stats.by_session) {
     sessions.push_back(WithCounters(
         session.counters, {{"session", Json(id)},

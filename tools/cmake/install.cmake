@@ -38,7 +38,7 @@ endforeach()
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/primcache)
-if(TARGET primcache_cli)
+if(TARGET primcache_cli AND NOT PRIMCACHE_TOOL_IS_LEFT_OUT)
   # The tool gets a folder of the libraries that it loads, so that it outlives
   # the place where they were. Our shared libraries look there too, but
   # a copy that the process has loaded already comes first.
