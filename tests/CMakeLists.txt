@@ -10,7 +10,8 @@ set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMP
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc fuzz/parsers.cc)
 if(PRIMCACHE_TOOL_IS_LEFT_OUT)
   list(FILTER test_sources EXCLUDE REGEX "/tests/(cli|fuzz)/")
-  set(needing_the_tool :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*:Snapshot.ToStandardOutput*)
+  string(CONCAT needing_the_tool :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*
+    :Snapshot.ToStandardOutput*:ResourcePlugin.*:IttProfiler.*)
 else()
   set(tool_parts primcache_cli_parts)
 endif()

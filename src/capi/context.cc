@@ -36,8 +36,8 @@ absl::Status StopProfiler(const char* path) {
   static auto* const mutex = new std::mutex();
   static auto* const unsaved = new std::optional<Trace>();
   const std::lock_guard lock(*mutex);
-  absl::StatusOr<Trace> trace = Profiler::Instance().Stop();
-  if (trace.ok()) *unsaved = *std::move(trace);
+  const absl::StatusOr<Trace> trace = Profiler::Instance().Stop();
+  if (trace.ok()) *unsaved = *trace;
   if (!unsaved->has_value()) return trace.status();
   absl::Status status =
       path != nullptr ? (*unsaved)->Save(path) : absl::OkStatus();

@@ -109,7 +109,7 @@ std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (bytes < kHugePage || asynchronous()) {
     // A memory object does not keep its engine.
-    const auto owner = std::make_shared<std::pair<dnnl::engine, dnnl::memory>>(
+    auto owner = std::make_shared<std::pair<dnnl::engine, dnnl::memory>>(
         engine_, Allocate(bytes));
     return {owner, owner->second.get_data_handle()};
   }
@@ -120,8 +120,8 @@ std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
   void* const mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
-  const std::shared_ptr<void> owner(
-      mapping, [length](void* start) { munmap(start, length); });
+  std::shared_ptr<void> owner(mapping,
+                              [length](void* start) { munmap(start, length); });
   void* aligned = mapping;
   size_t room = length;
   std::align(kHugePage, bytes, aligned, room);

@@ -182,7 +182,7 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
   Flight flight = {std::move(node), request.scope, mapped};
   Resolved resolved;
   bool compiled = false;
-  const absl::Status status = Fly(
+  absl::Status status = Fly(
       flight, make,
       [&](const Made& made) {
         compiled = made.compiled;
@@ -219,7 +219,7 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
         {purpose.reserved_for.value_or(kDefaultSession), purpose.thread},
         true};
     Prepared prepared = {nullptr, true};
-    const absl::Status status = Fly(
+    absl::Status status = Fly(
         flight, make, [](const Made&) {},
         [&](Sweep& sweep) {
           prepared.cleared = !flight.mapped;

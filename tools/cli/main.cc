@@ -80,7 +80,7 @@ absl::StatusOr<OpKind> ReadShapesKind(const std::string& text) {
 
 // Whether the device is there is no matter of usage, so that is found later.
 absl::StatusOr<std::string> ReadDevice(const std::string& text) {
-  const absl::Status status = Device::Select(text).status();
+  absl::Status status = Device::Select(text).status();
   if (absl::IsInvalidArgument(status)) return status;
   return text;
 }

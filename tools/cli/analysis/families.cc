@@ -101,6 +101,7 @@ std::vector<bool> WhichVary(const std::vector<const Sizes*>& group) {
     counts.push_back(values.size());
   }
   std::vector<bool> varies;
+  varies.reserve(first.size());
   for (size_t i = 0; i < first.size(); ++i)
     varies.push_back(first[i].named
                          ? first[i].may_vary

@@ -29,7 +29,8 @@ class FileBuffer : public std::streambuf {
   int_type underflow() override {
     const std::string_view text = file_.Take();
     if (text.empty()) return traits_type::eof();
-    if ((held += text.size()) > kMaxBytes)
+    held += text.size();
+    if (held > kMaxBytes)
       throw std::length_error("a value is longer than 64 MiB");
     char* const start = const_cast<char*>(text.data());
     setg(start, start, start + text.size());

@@ -29,7 +29,8 @@ extern "C" [[gnu::visibility("default")]] void* MinilmOpen(
     const char* folder, const char* manifest) {
   absl::StatusOr<minilm::Model> model = minilm::Model::Load(folder);
   if (!Succeeded(model.status())) return nullptr;
-  std::unique_ptr<Engine> engine(new Engine{*std::move(model)});
+  auto engine = std::make_unique<Engine>();
+  engine->model = *std::move(model);
   if (manifest == nullptr) return engine.release();
   const auto ops = primcache::Manifest::Load(manifest);
   const bool warm =
