@@ -50,7 +50,9 @@ tidy() {
 # The Paddle operators compile only with Paddle's headers.
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /paddle_ops/)
 found=0
-tidy '\.c$' || found=1
+# These two sorts have flags of their own, which no precompiled header fits.
+tidy '\.c$|/region_main\.cc$' || found=1
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /region_main.cc)
 tidy '^(src|tools)/.*\.cc$' source || found=1
 tidy '^tests/.*\.cc$' tests || found=1
 ((found == 0)) || fail "clang-tidy found the above"

@@ -34,7 +34,8 @@ struct Numbered {
 
 std::vector<float> Floats(const Tensor& tensor) {
   const auto* const values = static_cast<const float*>(tensor.data());
-  return {values, values + tensor.bytes() / sizeof(float)};
+  const size_t count = tensor.bytes() / sizeof(float);
+  return {values, values + count};
 }
 
 TEST(Prefetch, ASlowConsumerGetsEachBatchOnceInOrderIntact) {

@@ -46,7 +46,10 @@ bool IsUnder(const char* library, const char* function = nullptr) {
 }
 
 bool Fails(bool buffer) {
-  if (allowed < 0 || (allowed > 0 && allowed-- > 0)) return false;
+  if (allowed != 0) {
+    if (allowed > 0) --allowed;
+    return false;
+  }
   allowed = -1;
   const bool fails =
       buffer ? IsUnder("libdnnl", "dnnl_memory_create") : !IsUnder("libdnnl");
