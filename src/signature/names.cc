@@ -147,14 +147,15 @@ Names NamesOf(MathMode) {
 }  // namespace
 
 template <typename Enum>
-std::string_view Name(Enum value) {
+[[gnu::visibility("default")]] std::string_view Name(Enum value) {
   const Names names = NamesOf(value);
   const auto index = static_cast<size_t>(value);
   return index < names.size() ? names[index] : "invalid";
 }
 
 template <typename Enum>
-std::optional<Enum> FromName(std::string_view name) {
+[[gnu::visibility("default")]] std::optional<Enum> FromName(
+    std::string_view name) {
   const Names names = NamesOf(Enum{});
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) return std::nullopt;
