@@ -147,24 +147,25 @@ Names NamesOf(MathMode) {
 }  // namespace
 
 template <typename Enum>
-[[gnu::visibility("default")]] std::string_view Name(Enum value) {
+std::string_view Name(Enum value) {
   const Names names = NamesOf(value);
   const auto index = static_cast<size_t>(value);
   return index < names.size() ? names[index] : "invalid";
 }
 
 template <typename Enum>
-[[gnu::visibility("default")]] std::optional<Enum> FromName(
-    std::string_view name) {
+std::optional<Enum> FromName(std::string_view name) {
   const Names names = NamesOf(Enum{});
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) return std::nullopt;
   return static_cast<Enum>(found - names.begin());
 }
 
-#define PRIMCACHE_NAMED(Enum)           \
-  template std::string_view Name(Enum); \
-  template std::optional<Enum> FromName(std::string_view)
+// GCC takes an enum for hidden, and so an instance for one too.
+#define PRIMCACHE_NAMED(Enum)                                                  \
+  template __attribute__((visibility("default"))) std::string_view Name(Enum); \
+  template __attribute__((visibility("default"))) std::optional<Enum>          \
+  FromName(std::string_view)
 PRIMCACHE_NAMED(DataType);
 PRIMCACHE_NAMED(OpKind);
 PRIMCACHE_NAMED(Arg);
