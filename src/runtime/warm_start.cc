@@ -95,12 +95,18 @@ void WarmStart::CompileAll() {
       Compile(index);
   };
   if (options_.compilers == 1 || !MayUseTbb()) return work(0);
+#ifdef __SANITIZE_THREAD__
+  // TSan cannot see how a prebuilt TBB hands work over, and would report races.
+  const std::jthread second(work, 1);
+  work(0);
+#else
   tbb::task_arena arena(options_.compilers > 0 ? options_.compilers
                                                : tbb::task_arena::automatic);
   arena.execute([&] {
     tbb::parallel_for(0, arena.max_concurrency(), work,
                       tbb::static_partitioner());
   });
+#endif
 }
 
 void WarmStart::Compile(size_t index) {

@@ -48,6 +48,10 @@ TEST(SharedThreads, ThatOpenMpWithholdsAreNotCountedOn) {
 }
 
 TEST(Threads, OpsRunInsideTheHostsTbbLoop) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan cannot see how a prebuilt TBB hands work over";
+#endif
+
   Context context;
   tbb::task_arena(4).execute([&] {
     tbb::parallel_for(0, 64, [&](int) { EXPECT_TRUE(RunWideMatmul(context)); });
