@@ -78,7 +78,11 @@ def test_one_onednn_is_loaded_and_shares_its_openmp_with_us():
 
 def test_a_build_for_another_onednn_says_so():
     program = (
-        f"import ctypes, paddle; c = ctypes.CDLL({str(BUILD / 'src/libprimcache_c.so')!r});"
+        # Lazily, or the loader would refuse it first, for a symbol that 3.6 lacks.
+        "import ctypes, os, paddle; dlopen = ctypes.CDLL(None).dlopen;"
+        "dlopen.restype = ctypes.c_void_p;"
+        f"path = {str(BUILD / 'src/libprimcache_c.so')!r};"
+        "c = ctypes.CDLL(path, handle=dlopen(path.encode(), os.RTLD_LAZY));"
         "c.primcache_last_error.restype = ctypes.c_char_p;"
         "c.primcache_context_create(None, ctypes.byref(ctypes.c_void_p()));"
         "print(c.primcache_last_error())"
