@@ -1,3 +1,4 @@
+#include "oneapi/dnnl/dnnl.hpp"
 #include "primcache/primcache.h"
 #include "primcache/profiler.h"
 #include "support/delaying.h"
@@ -12,7 +13,24 @@ namespace {
 
 const Options kInBackground = {.compile_in_background = true};
 
-TEST(StandIn, AgreesWithPlainLoops) {
+class StandIn : public testing::Test {
+  void SetUp() override {
+    const auto desc = [](int64_t rows) {
+      return dnnl::memory::desc({rows, 8}, dnnl::memory::data_type::f32,
+                                dnnl::memory::format_tag::ab);
+    };
+    const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+    const dnnl::matmul::primitive_desc any_rows(
+        cpu, desc(DNNL_RUNTIME_DIM_VAL), desc(8), desc(DNNL_RUNTIME_DIM_VAL));
+    if (!std::string_view(any_rows.impl_info_str()).starts_with("ref")) return;
+    Context context(kInBackground);
+    EXPECT_TRUE(RunMatmul(context));
+    ASSERT_EQ(context.GetStats().ahead.stand_in_calls, 0);
+    GTEST_SKIP() << "this oneDNN has only a reference kernel for a run-time M";
+  }
+};
+
+TEST_F(StandIn, AgreesWithPlainLoops) {
   uint64_t stood_in = 0;
   ForEachSeed(120, [&](Sampler& random, Context&) {
     Context context(kInBackground);
@@ -52,7 +70,7 @@ TEST(StandIn, AgreesWithPlainLoops) {
   EXPECT_GT(stood_in, 50);
 }
 
-TEST(StandIn, GivesWayToTheOpsOwnPrimitive) {
+TEST_F(StandIn, GivesWayToTheOpsOwnPrimitive) {
   Context context(kInBackground);
   ASSERT_OK(Profiler::Instance().Start());
   for (int round = 0; round < 3; ++round) {
@@ -72,7 +90,7 @@ TEST(StandIn, GivesWayToTheOpsOwnPrimitive) {
   EXPECT_FALSE(ops[3].arguments.at("implementation").ends_with("(stand-in)"));
 }
 
-TEST(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
+TEST_F(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
   for (const Options& options :
        {Options(), Options{.capacity = 0, .compile_in_background = true}}) {
     Context context(options);
@@ -82,7 +100,7 @@ TEST(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
   }
 }
 
-TEST(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
+TEST_F(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
   Context context(kInBackground);
   context.SetSessionBudget(7, 1 << 20);
   for (SessionId id : {kClearingSession, SessionId{7}}) {
@@ -92,7 +110,7 @@ TEST(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
   EXPECT_EQ(context.GetStats().ahead.stand_in_calls, 0);
 }
 
-TEST(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
+TEST_F(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   Context context(kInBackground);
   const auto flood = [&](int first, int count) {
     const std::vector<float> ones(size_t{2000} * 2, 1);
@@ -117,7 +135,7 @@ TEST(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   flood(1, 100);
 }
 
-TEST(StandIn, IsKeptForWorkInFlight) {
+TEST_F(StandIn, IsKeptForWorkInFlight) {
   const std::vector<float> ones(6, 1);
   std::vector<float> dst(6);
   const DeviceStream stream = DelayingStream();
