@@ -27,8 +27,12 @@ include(tools/cmake/dependencies.cmake)
 include(tools/cmake/compiler.cmake)
 include(tools/cmake/layers.cmake)
 
-# The command-line tool is a third of the build, and its threads share little.
-string(COMPARE EQUAL "${PRIMCACHE_SANITIZER}" thread PRIMCACHE_TOOL_IS_LEFT_OUT)
+# The command-line tool is a third of a sanitizer build's time, and has little to
+# do with threads. So the two builds that are about those leave it out.
+if(PRIMCACHE_SANITIZER STREQUAL "thread" OR
+   (PRIMCACHE_SANITIZER AND PRIMCACHE_ONEDNN_THREADS STREQUAL "THREADPOOL"))
+  set(PRIMCACHE_TOOL_IS_LEFT_OUT ON)
+endif()
 
 add_subdirectory(src)
 if(PRIMCACHE_BUILD_TOOLS)
