@@ -59,8 +59,13 @@ class Stream {
   // For a stream that is not asynchronous. Through the C call: the C++ one
   // builds a hash map each time.
   absl::Status Run(const_dnnl_primitive_t primitive, Arguments arguments) {
+    return Run(handle_, primitive, arguments);
+  }
+  static absl::Status Run(dnnl_stream_t handle,
+                          const_dnnl_primitive_t primitive,
+                          Arguments arguments) {
     const dnnl_status_t status = dnnl_primitive_execute(
-        primitive, handle_, static_cast<int>(arguments.size()),
+        primitive, handle, static_cast<int>(arguments.size()),
         arguments.data());
     if (status == dnnl_success) [[likely]] {
       return absl::OkStatus();

@@ -32,7 +32,9 @@ class Team {
   // Asks for `size` threads. Only OpenMP can be asked, and it may give fewer.
   Team(ThreadPool* pool, int size);
   ~Team() {
-    if (outer_size_ != 0 || outer_dynamic_) Restore();
+    if (outer_size_ != 0 || outer_dynamic_) [[unlikely]] {
+      Restore();
+    }
   }
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;

@@ -36,6 +36,9 @@ dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc);
 inline MathMode DefaultMathMode() {
   dnnl_fpmath_mode_t mode = dnnl_fpmath_mode_strict;
   dnnl_get_default_fpmath_mode(&mode);
+  if (mode == dnnl_fpmath_mode_strict) [[likely]] {
+    return MathMode::kStrict;
+  }
   switch (mode) {
     case dnnl_fpmath_mode_bf16:
       return MathMode::kBf16;

@@ -1,6 +1,7 @@
 #include "primcache/paddle/handler.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/escaping.h"
@@ -12,24 +13,6 @@ namespace {
 // Passes take the parts below these.
 constexpr int kReorderPart = 3;
 constexpr int kPersistentPart = 4;
-
-// What one thread keeps beside one primitive.
-struct Frame {
-  struct Kept {
-    int argument;
-    size_t bytes;
-    MemoryPointer memory;
-  };
-
-  static Frame& Of(const Primitive& primitive) {
-    std::shared_ptr<void>& state = primitive.thread_state();
-    if (state == nullptr) state = std::make_shared<Frame>();
-    return *static_cast<Frame*>(state.get());
-  }
-
-  std::shared_ptr<void> descriptor;
-  absl::InlinedVector<Kept, 4> memories;
-};
 
 template <typename T>
 T Take(absl::StatusOr<T> result) {
@@ -56,6 +39,18 @@ void AppendLayout(std::string& key, const dnnl::memory::desc& desc) {
 }
 
 }  // namespace
+
+// What one thread keeps beside one primitive.
+struct HandlerBase::Frame {
+  struct Kept {
+    int argument;
+    size_t bytes;
+    MemoryPointer memory;
+  };
+
+  std::shared_ptr<void> descriptor;
+  std::vector<Kept> memories;
+};
 
 void Executable::execute(
     Stream&, const std::unordered_map<int, dnnl::memory>& arguments) const {
@@ -86,48 +81,68 @@ bool HandlerBase::Find(Pass pass) {
   auto found = blobs::FindPrimitive(dev_ctx_.context(),
                                     OneDNNContext::tls().NameOf(key_, pass));
   Error::ThrowIfNotOk(found.status());
-  primitives_[pass] = *std::move(found);
-  return primitives_[pass].has_value();
+  if (found->has_value()) Hold(pass, **std::move(found));
+  return found->has_value();
 }
 
 void HandlerBase::Make(Pass pass, PrimitiveFactory factory) {
-  primitives_[pass] = Take(blobs::GetPrimitive(
-      dev_ctx_.context(), OneDNNContext::tls().NameOf(key_, pass), factory));
+  Hold(pass, Take(blobs::GetPrimitive(dev_ctx_.context(),
+                                      OneDNNContext::tls().NameOf(key_, pass),
+                                      factory)));
 }
 
-const Primitive& HandlerBase::PrimitiveOf(Pass pass) const {
-  if (primitives_[pass]) return *primitives_[pass];
+void HandlerBase::Hold(Pass pass, Primitive&& primitive) {
+  std::shared_ptr<void>& state = primitive.thread_state();
+  if (state == nullptr) state = std::make_shared<Frame>();
+  frames_[pass] = static_cast<Frame*>(state.get());
+  primitives_[pass] = std::move(primitive);
+}
+
+void HandlerBase::ThrowUndescribed(Pass pass) const {
   constexpr const char* kNames[] = {"Forward", "Backward", "BackwardWeights"};
   throw Misuse(key_, "call Acquire", kNames[pass],
                "PrimitiveDescriptor() first");
 }
 
 std::shared_ptr<void>& HandlerBase::DescriptorOf(Pass pass) const {
-  return Frame::Of(PrimitiveOf(pass)).descriptor;
+  return frames_[pass]->descriptor;
 }
 
 MemoryPointer HandlerBase::Point(Pass pass, int argument,
                                  std::span<const std::byte> buffer) const {
-  auto& memories = Frame::Of(PrimitiveOf(pass)).memories;
-  Frame::Kept* kept =
+  if (frames_[pass] == nullptr) ThrowUndescribed(pass);
+  for (const Frame::Kept& kept : frames_[pass]->memories) {
+    if (kept.argument != argument) continue;
+    // One that the caller still holds must keep pointing where it does.
+    if (kept.memory.use_count() != 1) break;
+    if (buffer.size() < kept.bytes)
+      ThrowTooShort(argument, buffer.size(), kept.bytes);
+    dnnl_memory_set_data_handle(kept.memory->get(),
+                                const_cast<std::byte*>(buffer.data()));
+    return kept.memory;
+  }
+  return PointAnew(pass, argument, buffer);
+}
+
+MemoryPointer HandlerBase::PointAnew(Pass pass, int argument,
+                                     std::span<const std::byte> buffer) const {
+  auto& memories = frames_[pass]->memories;
+  const dnnl::memory::desc desc = PrimitiveOf(pass).ArgumentDesc(argument);
+  const auto kept =
       std::ranges::find(memories, argument, &Frame::Kept::argument);
-  if (kept == memories.end())
-    kept = &memories.emplace_back(Frame::Kept{argument, 0, nullptr});
-  // One that the caller still holds must keep pointing where it does.
-  if (kept->memory.use_count() != 1) {
-    const dnnl::memory::desc desc = PrimitiveOf(pass).ArgumentDesc(argument);
-    *kept = {argument, desc.get_size(),
-             kept->memory == nullptr
-                 ? std::make_shared<dnnl::memory>(
-                       PrimitiveOf(pass).ArgumentMemory(argument))
-                 : AcquireMemoryFromPrimitive(desc, nullptr)};
+  if (kept != memories.end()) {
+    kept->memory = AcquireMemoryFromPrimitive(desc, nullptr);
+  } else {
+    memories.push_back({argument, desc.get_size(),
+                        std::make_shared<dnnl::memory>(
+                            PrimitiveOf(pass).ArgumentMemory(argument))});
   }
-  if (buffer.size() < kept->bytes) {
-    throw Misuse(key_, "the buffer of argument ", argument, " has ",
-                 buffer.size(), " bytes but needs ", kept->bytes);
-  }
-  kept->memory->set_data_handle(const_cast<std::byte*>(buffer.data()));
-  return kept->memory;
+  return Point(pass, argument, buffer);
+}
+
+void HandlerBase::ThrowTooShort(int argument, size_t has, size_t needs) const {
+  throw Misuse(key_, "the buffer of argument ", argument, " has ", has,
+               " bytes but needs ", needs);
 }
 
 MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(

@@ -8,8 +8,8 @@
 namespace primcache::runtime {
 
 Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
-                 BufferRules rules)
-    : rules_(std::move(rules)),
+                 const BufferRules& rules)
+    : rules_(rules),
       scratchpad_bytes_(plan.scratchpad_bytes),
       plan_(plan),
       positions_(positions) {
@@ -46,7 +46,10 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
     steps_.push_back({step.primitive.get(), first, arguments_.size() - first,
                       step.copied_bytes});
   }
-  direct_ = steps_.size() == 1 && packed_.empty();
+  direct_.arguments = arguments_;
+  direct_.operands = operands_;
+  if (steps_.size() == 1 && packed_.empty())
+    direct_.primitive = steps_[0].primitive;
   bytes = sizeof(*this) + memories_.size() * kMemoryObjectBytes;
 }
 
@@ -69,7 +72,8 @@ absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
       return SubmitAfresh(worker, buffers, held);
     for (size_t i = 0; i < held.size(); ++i)
       packed_[i].first.Set(held[i]->data);
-    Point(buffers, scratchpad);
+    PointOperands(buffers);
+    PointScratchpad(scratchpad);
     return RunSteps(worker.stream());
   };
   if (IsObserved(runtime)) {
@@ -80,6 +84,13 @@ absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
   }
   missed = false;
   return execute();
+}
+
+void Binding::PointScratchpad(const device::Scratchpad& scratchpad) {
+  for (Pointer& pointer : staged_)
+    pointer.Set(scratchpad.data() + pointer.source);
+  for (size_t index : scratchpad_arguments_)
+    arguments_[index].memory = scratchpad.memory();
 }
 
 absl::Status Binding::RunSteps(device::Stream& stream) {

@@ -5,6 +5,7 @@
 #define PRIMCACHE_RUNTIME_BINDING_H_
 
 #include <cstddef>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,9 @@ class Binding : public PlanSlot {
  public:
   // `positions` says where each of the plan's operands is among the buffers.
   Binding(const ops::Plan& plan, const std::vector<int>& positions,
-          BufferRules rules);
+          const BufferRules& rules);
+  Binding(const Binding&) = delete;
+  Binding& operator=(const Binding&) = delete;
 
   const ops::Plan& plan() const { return plan_; }
   const BufferRules& rules() const { return rules_; }
@@ -32,13 +35,18 @@ class Binding : public PlanSlot {
   // For buffers that the rules accept.
   [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
                                           const Buffer* buffers) {
-    if (!direct_ || IsObserved(runtime) || worker.stream().asynchronous())
-        [[unlikely]] {
+    if (direct_.primitive == nullptr || IsObserved(runtime) ||
+        worker.asynchronous()) [[unlikely]] {
       return RunInFull(runtime, worker, buffers);
     }
     missed = false;
-    Point(buffers, worker.ScratchpadOf(scratchpad_bytes_));
-    return worker.stream().Run(steps_[0].primitive, arguments_);
+    PointOperands(buffers);
+    if (scratchpad_bytes_ > 0) [[likely]] {
+      direct_.arguments.back().memory =
+          worker.ScratchpadOf(scratchpad_bytes_).memory();
+    }
+    return device::Stream::Run(worker.stream_handle(), direct_.primitive,
+                               direct_.arguments);
   }
 
  private:
@@ -63,18 +71,11 @@ class Binding : public PlanSlot {
     size_t copied_bytes;
   };
 
-  [[gnu::always_inline]] void Point(const Buffer* buffers,
-                                    const device::Scratchpad& scratchpad) {
-    for (Pointer& pointer : operands_)
+  [[gnu::always_inline]] void PointOperands(const Buffer* buffers) {
+    for (Pointer& pointer : direct_.operands)
       pointer.Set(buffers[pointer.source].data);
-    if (scratchpad_bytes_ == 0) return;
-    for (Pointer& pointer : staged_) {
-      pointer.Set(scratchpad.data() + pointer.source);
-    }
-    for (size_t index : scratchpad_arguments_) {
-      arguments_[index].memory = scratchpad.memory();
-    }
   }
+  void PointScratchpad(const device::Scratchpad& scratchpad);
 
   absl::Status RunInFull(Runtime& runtime, Worker& worker,
                          const Buffer* buffers);
@@ -85,11 +86,17 @@ class Binding : public PlanSlot {
   // Inline, so that a hit reads few cache lines.
   const BufferRules rules_;
   const size_t scratchpad_bytes_;
-  // One step, on the caller's own buffers.
-  bool direct_ = false;
+  // Views of the lists below. There is a primitive if the plan is one step, on
+  // the caller's own buffers.
+  struct {
+    const_dnnl_primitive_t primitive = nullptr;
+    std::span<dnnl_exec_arg_t> arguments;
+    std::span<Pointer> operands;
+  } direct_;
   absl::InlinedVector<Pointer, 4> operands_;
-  absl::InlinedVector<Step, 1> steps_;
   absl::InlinedVector<dnnl_exec_arg_t, 5> arguments_;
+
+  absl::InlinedVector<Step, 1> steps_;
   absl::InlinedVector<size_t, 2> scratchpad_arguments_;
   std::vector<Pointer> staged_;
   std::vector<std::pair<Pointer, const ops::Plan::Memory*>> packed_;

@@ -13,6 +13,7 @@ using runtime::Cached;
 using runtime::CachedPlan;
 using runtime::CustomBinding;
 using runtime::Runtime;
+using runtime::this_thread;
 using SlotPointer = std::shared_ptr<store::Slot>;
 
 // The value, its node and the allocator's share.
@@ -39,18 +40,17 @@ class Access {
       : site_(runtime),
         name_(name),
         primitive_(primitive),
-        thread_bound_(get_cur_session_id() == kDefaultSession &&
+        thread_bound_(this_thread.session == kDefaultSession &&
                       !name.across_threads) {
     // An object does not depend on the thread count. A caller-made key starts
     // with its length where this has a word that no length can be.
     primitive ? site_.AddCustomTarget(key_)
               : key_.EndSignature(site_.worker().stream().engine()->id());
     key_.Add(~uint64_t{static_cast<uint32_t>(name.part)});
-    key_.Add(static_cast<uint64_t>(get_cur_session_id()));
+    key_.Add(static_cast<uint64_t>(this_thread.session));
     key_.Add(thread_bound_ ? site_.worker().thread() : 0);
     key_.AddText(name.text);
-    key_.AddText(get_cur_input_shape());
-    view_ = runtime::View(key_);
+    key_.AddText(this_thread.input_shape());
   }
 
   const runtime::Site& site() const { return site_; }
@@ -61,9 +61,9 @@ class Access {
 
   // Null if there is no such blob.
   SlotPointer Find() {
-    if (const SlotPointer* slot = table().Find(view_)) {
-      store().CountHit(table(), **slot);
-      return *slot;
+    if (store::Slot* slot = site_.Find(key_)) [[likely]] {
+      store().CountHit(table(), *slot);
+      return slot->shared_from_this();
     }
     return store()
         .Find(table(), Request(),
@@ -77,7 +77,7 @@ class Access {
         [&](const store::Value& value) { return Bind(value); });
   }
 
-  void Erase() { store().Erase(view_); }
+  void Erase() { store().Erase(runtime::View(key_)); }
 
  private:
   store::Store& store() { return site_.runtime().store(); }
@@ -86,7 +86,8 @@ class Access {
   store::Request Request() {
     store::Scope scope = site_.scope(shape_);
     scope.across_threads = name_.across_threads;
-    return {view_, view_, OpKind::kCustom, scope, thread_bound_};
+    const store::KeyView view = runtime::View(key_);
+    return {view, view, OpKind::kCustom, scope, thread_bound_};
   }
 
   SlotPointer Bind(const store::Value& value) const {
@@ -103,7 +104,7 @@ class Access {
   const bool primitive_;
   const bool thread_bound_;
   Key key_{OpKind::kCustom};
-  store::KeyView view_;
+
   std::string shape_;
 };
 
@@ -113,7 +114,7 @@ Result With(Context& context, const Name& name, bool primitive,
             Function function) {
   Result result = device::Guard([&]() -> Result {
     Runtime& runtime = Runtime::Of(context);
-    if (!runtime.status().ok()) return runtime.status();
+    if (!runtime.Usable()) return runtime.status();
     Access access(runtime, name, primitive);
     return function(access);
   });

@@ -2,53 +2,63 @@
 
 #include <algorithm>
 
+#include "absl/container/inlined_vector.h"
 #include "ops/family.h"
 
 namespace primcache::runtime {
 
 BufferRules::BufferRules(const ops::Canonical& op)
-    : sizes_(op.positions.size()) {
-  const std::vector<Operand>& operands = op.signature.operands;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const int element = std::max(BitWidth(operands[i].desc.type) / 8, 1);
-    sizes_[op.positions[i]] = {SpanBytes(operands[i].desc),
-                               static_cast<uint8_t>(element - 1),
-                               operands[i].arg, operands[i].registered};
+    : sizes_(SizesOf(op)), pairs_(PairsOf(op, sizes_)) {}
+
+BufferRules::Sizes BufferRules::SizesOf(const ops::Canonical& op) {
+  Sizes sizes(op.positions.size());
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Operand& operand = op.signature.operands[i];
+    const size_t bytes = SpanBytes(operand.desc);
+    const int element =
+        bytes == 0 ? 1 : std::max(BitWidth(operand.desc.type) / 8, 1);
+    sizes[op.positions[i]] = {bytes, static_cast<uint8_t>(element - 1),
+                              operand.arg};
   }
+  return sizes;
+}
+
+BufferRules::Pairs BufferRules::PairsOf(const ops::Canonical& op,
+                                        const Sizes& sizes) {
+  const std::vector<Operand>& operands = op.signature.operands;
   const bool in_place = ops::FamilyOf(op.signature.kind)->in_place;
+  absl::InlinedVector<Pair, 8> pairs;
   for (size_t a = 0; a < operands.size(); ++a) {
     if (!IsOutput(operands[a].arg)) continue;
     for (size_t b = 0; b < operands.size(); ++b) {
       if (b <= a && IsOutput(operands[b].arg)) continue;
       // Their buffer may have been replaced since, and its address reused.
       if (operands[b].registered) continue;
-      Pair pair = {.output_bytes = sizes_[op.positions[a]].bytes,
-                   .other_bytes = sizes_[op.positions[b]].bytes,
-                   .output = op.positions[a],
-                   .other = op.positions[b],
-                   .in_place = in_place && b == 0 &&
-                               operands[a].arg == Arg::kDst &&
-                               operands[a].desc == operands[b].desc};
-      if (pair.output_bytes == 0 || pair.other_bytes == 0) continue;
+      size_t output_bytes = sizes[op.positions[a]].bytes;
+      size_t other_bytes = sizes[op.positions[b]].bytes;
+      if (output_bytes == 0 || other_bytes == 0) continue;
       // Views with gaps, such as two column ranges of one matrix, can
       // interleave without touching. Only a shared start is surely wrong.
       if (operands[a].desc.layout.kind() == Layout::Kind::kStrided ||
           operands[b].desc.layout.kind() == Layout::Kind::kStrided) {
-        pair.output_bytes = pair.other_bytes = 1;
+        output_bytes = other_bytes = 1;
       }
-      pairs_.push_back(pair);
+      pairs.push_back({.before = output_bytes - 1,
+                       .width = output_bytes + other_bytes - 2,
+                       .output = static_cast<uint16_t>(op.positions[a]),
+                       .other = static_cast<uint16_t>(op.positions[b]),
+                       .in_place = in_place && b == 0 &&
+                                   operands[a].arg == Arg::kDst &&
+                                   operands[a].desc == operands[b].desc});
     }
   }
+  return {pairs.begin(), pairs.end()};
 }
 
 absl::Status BufferRules::Explain(const Buffer* buffers) const {
   for (size_t i = 0; i < sizes_.size(); ++i) {
     const Size& size = sizes_[i];
     if (size.Accepts(buffers[i])) continue;
-    if ((buffers[i].registration != nullptr) != size.registered) {
-      return Invalid("the signature and the buffer disagree on whether ",
-                     Name(size.arg), " is registered");
-    }
     if (buffers[i].data == nullptr) {
       return Invalid("the buffer of ", Name(size.arg), " is null");
     }

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "absl/container/inlined_vector.h"
+#include "absl/container/fixed_array.h"
 #include "absl/status/status.h"
 #include "ops/check.h"
 #include "primcache/execute.h"
@@ -20,11 +20,18 @@ class BufferRules {
   explicit BufferRules(const ops::Canonical& op);
 
   bool Accept(const Buffer* buffers) const {
-    bool accepted = true;
-    for (const Size& size : sizes_) accepted &= size.Accepts(*buffers++);
-    buffers -= sizes_.size();
-    for (const Pair& pair : pairs_) accepted &= pair.Accepts(buffers);
-    return accepted;
+    const Buffer* buffer = buffers;
+    for (const Size& size : sizes_) {
+      if (!size.Accepts(*buffer++)) [[unlikely]] {
+        return false;
+      }
+    }
+    for (const Pair& pair : pairs_) {
+      if (!pair.Accepts(buffers)) [[unlikely]] {
+        return false;
+      }
+    }
+    return true;
   }
 
   // Why Accept() is false.
@@ -37,32 +44,43 @@ class BufferRules {
 
   struct Size {
     bool Accepts(const Buffer& buffer) const {
-      if ((buffer.registration != nullptr) != registered) return false;
-      return bytes == 0 || (buffer.bytes >= bytes && buffer.data != nullptr &&
-                            (Address(buffer) & alignment_mask) == 0);
+      const size_t given = buffer.data != nullptr ? buffer.bytes : 0;
+      if (given < bytes) [[unlikely]] {
+        return false;
+      }
+      return (Address(buffer) & alignment_mask) == 0;
     }
     size_t bytes = 0;
     uint8_t alignment_mask = 0;
     Arg arg = Arg::kSrc;
-    bool registered = false;
   };
 
   // An output and another tensor.
   struct Pair {
     bool Accepts(const Buffer* buffers) const {
-      const uintptr_t a = Address(buffers[output]);
-      const uintptr_t b = Address(buffers[other]);
-      return a == b ? in_place : a - b >= other_bytes && b - a >= output_bytes;
+      const uintptr_t distance =
+          Address(buffers[output]) - Address(buffers[other]);
+      if (distance + before > width) [[likely]] {
+        return true;
+      }
+      return distance == 0 && in_place;
     }
-    size_t output_bytes;
-    size_t other_bytes;
-    int output;
-    int other;
+    // They overlap if the output starts at most `width` bytes after the place
+    // that is `before` bytes ahead of the other.
+    size_t before;
+    size_t width;
+    uint16_t output;
+    uint16_t other;
     bool in_place;
   };
 
-  absl::InlinedVector<Size, 4> sizes_;
-  absl::InlinedVector<Pair, 3> pairs_;
+  using Sizes = absl::FixedArray<Size, 4>;
+  using Pairs = absl::FixedArray<Pair, 3>;
+  static Sizes SizesOf(const ops::Canonical& op);
+  static Pairs PairsOf(const ops::Canonical& op, const Sizes& sizes);
+
+  const Sizes sizes_;
+  const Pairs pairs_;
 };
 
 }  // namespace primcache::runtime

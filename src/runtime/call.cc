@@ -9,6 +9,7 @@
 #include "runtime/binding.h"
 #include "runtime/site.h"
 #include "runtime/stand_in.h"
+#include "signature/errors.h"
 
 namespace primcache::runtime {
 namespace {
@@ -58,38 +59,26 @@ namespace {
 
 }  // namespace
 
-void Call::Spill() {
-  if (spilled_.empty()) spilled_.assign(buffers_, buffers_ + count_);
-  spilled_.emplace_back();
-  buffers_ = spilled_.data();
+void NameOp(OpKind kind, absl::Status& status) {
+  status = About(Name(kind), status);
 }
 
-absl::Status Run(Context& context, Key& key, const Buffer* buffers) {
-  Runtime& runtime = Runtime::Of(context);
-  if (!runtime.UsedLastByThisThread() && !runtime.status().ok()) [[unlikely]] {
-    return runtime.status();
-  }
-  const Site site(runtime);
+absl::Status Run(const Site& site, Key& key, const Buffer* buffers) {
   site.AddTarget(key);
   Site::AddSession(key);
+  store::Slot* const slot = site.Find(key);
+  return slot != nullptr ? RunHit(site, *slot, buffers)
+                         : RunNew(site, View(key), buffers);
+}
 
-  Worker& worker = site.worker();
-  store::Slot* slot = worker.table().Predict(key.words());
-  if (slot == nullptr) {
-    const store::KeyView front_key = View(key);
-    const auto* found = worker.table().Find(front_key);
-    if (found == nullptr) [[unlikely]] {
-      return RunNew(site, front_key, buffers);
-    }
-    slot = found->get();
-    worker.table().Follow(*slot);
-  }
-  auto& binding = static_cast<Binding&>(*slot);
+absl::Status RunHit(const Site& site, store::Slot& slot,
+                    const Buffer* buffers) {
+  auto& binding = static_cast<Binding&>(slot);
   if (!binding.rules().Accept(buffers)) [[unlikely]] {
     return binding.rules().Explain(buffers);
   }
-  runtime.store().CountHit(worker.table(), binding);
-  return binding.Run(runtime, worker, buffers);
+  site.runtime().store().CountHit(site.worker().table(), binding);
+  return binding.Run(site.runtime(), site.worker(), buffers);
 }
 
 }  // namespace primcache::runtime

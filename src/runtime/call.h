@@ -1,81 +1,139 @@
 // The path of every typed op: key, look-up, check, bind, execute.
+//
+// A model runs its ops in the same order every time. So a typed call is first
+// compared, argument by argument, with the op that came next last time. Only if
+// that is another op is a key written and hashed.
 
 #ifndef PRIMCACHE_RUNTIME_CALL_H_
 #define PRIMCACHE_RUNTIME_CALL_H_
 
 #include <cstdint>
+#include <span>
+#include <type_traits>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "device/guard.h"
 #include "primcache/execute.h"
 #include "primcache/ops.h"
-#include "signature/errors.h"
+#include "runtime/site.h"
 #include "signature/key.h"
 
 namespace primcache::runtime {
 
-// Runs the signature in `key`, which it adds to. Errors do not name the op.
-absl::Status Run(Context& context, Key& key, const Buffer* buffers);
+// Errors from these two do not name the op.
 
-// A typed call's arguments, written as a key and a list of buffers.
+// Runs the signature in `key`, which it adds to.
+absl::Status Run(const Site& site, Key& key, const Buffer* buffers);
+// Runs the op of a slot that was found.
+absl::Status RunHit(const Site& site, store::Slot& slot, const Buffer* buffers);
+
+// A typed call's arguments. They go to `Encoder`, and their buffers to a list.
+template <typename Encoder>
 class Call {
  public:
-  // Has `describe` fill in a call, and runs it.
-  template <typename Describe>
-  [[gnu::always_inline]] static absl::Status Make(Context& context, OpKind kind,
-                                                  Describe describe) {
-    absl::Status status = device::Guard([&] {
-      Call call(kind);
-      describe(call);
-      return Run(context, call.key_, call.buffers_);
-    });
-    if (status.ok()) [[likely]] {
-      return status;
-    }
-    return About(Name(kind), status);
-  }
+  Call(Encoder& encoder, std::span<Buffer> room)
+      : encoder_(encoder), room_(room) {}
 
   // Leaves out a tensor that is not present.
-  void Add(Arg arg, const ConstTensor& tensor) {
-    if (tensor.present()) AddPresent(arg, tensor);
-  }
-  void AddPresent(Arg arg, const ConstTensor& tensor) {
-    key_.AddOperand(arg, tensor.desc(),
-                    tensor.buffer().registration != nullptr);
-    if (count_ >= kInlineBuffers) [[unlikely]] {
-      Spill();
+  [[gnu::always_inline]] void Add(Arg arg, const ConstTensor& tensor) {
+    if (tensor.present()) [[likely]] {
+      AddPresent(arg, tensor);
     }
-    buffers_[count_++] = tensor.buffer();
+  }
+  [[gnu::always_inline]] void AddOptional(Arg arg, const ConstTensor& tensor) {
+    if (tensor.present()) [[unlikely]] {
+      AddPresent(arg, tensor);
+    }
+  }
+  [[gnu::always_inline]] void AddPresent(Arg arg, const ConstTensor& tensor) {
+    const Buffer& buffer = tensor.buffer();
+    encoder_.AddOperand(arg, tensor.desc(), buffer.registration != nullptr);
+    if (count_ < room_.size()) [[likely]] {
+      room_[count_] = buffer;
+    }
+    ++count_;
   }
 
-  void Add(const PostOps& post_ops) {
+  [[gnu::always_inline]] void Add(const PostOps& post_ops) {
     for (const PostOp& post_op : post_ops) {
-      key_.AddPostOp(post_op.desc());
-      Add(Arg::kPostOp, post_op.operand());
+      encoder_.AddPostOp(post_op.desc());
+      AddOptional(Arg::kPostOp, post_op.operand());
     }
   }
 
   template <typename T>
-  void Set(Field field, const T& value) {
-    key_.AddField(field, value);
+  [[gnu::always_inline]] void Set(Field field, const T& value) {
+    encoder_.AddField(field, value);
   }
 
+  // It may exceed the room, and then the list is cut short.
+  size_t count() const { return count_; }
+
  private:
-  static constexpr uint32_t kInlineBuffers = 24;
-
-  explicit Call(OpKind kind) : key_(kind) {}
-  // Makes room for one more buffer, on the heap.
-  void Spill();
-
-  Key key_;
-  Buffer* buffers_ = inline_;
-  uint32_t count_ = 0;
-  std::vector<Buffer> spilled_;
-  union {  // Left uninitialised.
-    Buffer inline_[kInlineBuffers];
-  };
+  Encoder& encoder_;
+  const std::span<Buffer> room_;
+  size_t count_ = 0;
 };
+
+// Enough for all but a long list of sources or post-ops.
+union UsualBuffers {
+  UsualBuffers() {}  // Left uninitialised.
+  Buffer list[24];
+};
+
+template <typename Describe>
+[[gnu::noinline]] absl::Status RunUnexpected(const Site& site, OpKind kind,
+                                             Describe describe) {
+  UsualBuffers usual;
+  std::vector<Buffer> many;
+  for (std::span<Buffer> room = usual.list;; room = many) {
+    Key key(kind);
+    Call call(key, room);
+    describe(call);
+    if (call.count() <= room.size()) return Run(site, key, room.data());
+    many.resize(call.count());
+  }
+}
+
+template <typename Describe>
+[[gnu::always_inline]] inline absl::Status RunDescribed(
+    Runtime& runtime, OpKind kind, Describe& describe) try {
+  if (!runtime.Usable()) [[unlikely]] {
+    return runtime.status();
+  }
+  const Site site(runtime);
+  store::FrontTable& table = site.worker().table();
+  if (store::Slot* const expected = table.Expected()) [[likely]] {
+    UsualBuffers usual;
+    KeyMatcher matcher(expected->key.view().words.data(), kind);
+    Call call(matcher, usual.list);
+    describe(call);
+    site.AddTarget(matcher);
+    Site::AddSession(matcher);
+    if (matcher.matches() && call.count() <= std::size(usual.list)) [[likely]] {
+      table.Confirm(*expected);
+      return RunHit(site, *expected, usual.list);
+    }
+  }
+  return RunUnexpected(site, kind, describe);
+} catch (...) {
+  return device::CurrentExceptionStatus();
+}
+
+void NameOp(OpKind kind, absl::Status& status);
+
+// Runs the op that `describe` adds to a Call of either sort.
+template <typename Describe>
+[[gnu::always_inline]] inline absl::Status RunTyped(Context& context,
+                                                    OpKind kind,
+                                                    Describe describe) {
+  absl::Status status = RunDescribed(Runtime::Of(context), kind, describe);
+  if (!status.ok()) [[unlikely]] {
+    NameOp(kind, status);
+  }
+  return status;
+}
 
 }  // namespace primcache::runtime
 

@@ -14,19 +14,19 @@ namespace {
 
 absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
                               PrimitiveFactory factory) {
-  if (!runtime.status().ok()) return runtime.status();
+  if (!runtime.Usable()) return runtime.status();
   const Site site(runtime);
   Key key(OpKind::kCustom);
   site.AddCustomTarget(key);
   key.AddText(name);
   Site::AddSession(key);
-  const store::KeyView view = View(key);
 
   Worker& worker = site.worker();
-  if (const auto* slot = worker.table().Find(view)) {
-    runtime.store().CountHit(worker.table(), **slot);
-    return CustomBinding::Handle(*slot);
+  if (store::Slot* slot = site.Find(key)) {
+    runtime.store().CountHit(worker.table(), *slot);
+    return CustomBinding::Handle(slot->shared_from_this());
   }
+  const store::KeyView view = View(key);
   std::string shape;
   ASSIGN_OR_RETURN(
       const store::Resolved resolved,
@@ -42,7 +42,7 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
 
 absl::Status Execute(Runtime& runtime, CustomBinding& binding,
                      absl::Span<const Argument> arguments) {
-  if (!runtime.status().ok()) return runtime.status();
+  if (!runtime.Usable()) return runtime.status();
   const ops::Target& target = binding.plan().target;
   const Lease lease(runtime);
   Worker& worker = lease.worker();

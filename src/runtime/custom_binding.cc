@@ -33,17 +33,31 @@ bool IsOneAddress(const dnnl::memory& memory) {
 
 }  // namespace
 
+inline bool CustomBinding::IsLentAndPointed(const Argument& argument) const {
+  for (const Known& known : known_) {
+    if (known.id != argument.id) continue;
+    void* data = nullptr;
+    if (argument.memory == known.lent.get(/*allow_empty=*/true))
+      dnnl_memory_get_data_handle(argument.memory, &data);
+    return data != nullptr;
+  }
+  return false;
+}
+
 absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
                                 absl::Span<const Argument> arguments) {
-  if (worker.stream().asynchronous()) [[unlikely]] {
+  if (worker.asynchronous()) [[unlikely]] {
     RETURN_IF_ERROR(plan_.target.engine->CheckUsable());
   }
   absl::FixedArray<dnnl_exec_arg_t, 16> bound(arguments.size() + 1);
   size_t count = 0;
   for (const Argument& argument : arguments) {
     if (argument.id == DNNL_ARG_SCRATCHPAD) continue;
-    ASSIGN_OR_RETURN(dnnl_memory_t memory, Bind(argument));
-    bound[count++] = {argument.id, memory};
+    bound[count] = {argument.id, argument.memory};
+    if (!IsLentAndPointed(argument)) {
+      ASSIGN_OR_RETURN(bound[count].memory, Bind(argument));
+    }
+    ++count;
   }
   if (plan_.scratchpad_bytes > 0) {
     bound[count++] = {DNNL_ARG_SCRATCHPAD,
@@ -51,7 +65,7 @@ absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
   }
   const std::span all(bound.data(), count);
   const auto execute = [&] {
-    if (worker.stream().asynchronous()) [[unlikely]] {
+    if (worker.asynchronous()) [[unlikely]] {
       return SubmitAfresh(worker, all);
     }
     return worker.stream().Run(plan_.steps[0].primitive.get(), all);
@@ -104,9 +118,7 @@ absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
   if (argument.memory != nullptr) {
     void* data = nullptr;
     dnnl_memory_get_data_handle(argument.memory, &data);
-    if (data != nullptr &&
-        argument.memory == known.lent.get(/*allow_empty=*/true))
-      return argument.memory;
+
     const_dnnl_memory_desc_t desc = nullptr;
     dnnl_memory_get_memory_desc(argument.memory, &desc);
     if (data == nullptr && dnnl_memory_desc_get_size(desc) > 0)

@@ -59,6 +59,8 @@ class CustomBinding : public PlanSlot {
   };
 
   Known& Learn(int id);
+  // If so, its descriptor needs no check.
+  bool IsLentAndPointed(const Argument& argument) const;
   absl::Status SubmitAfresh(Worker& worker,
                             std::span<const dnnl_exec_arg_t> bound);
   absl::StatusOr<dnnl_memory_t> Bind(const Argument& argument);

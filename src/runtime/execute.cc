@@ -11,6 +11,7 @@
 #include "process/fork.h"
 #include "runtime/call.h"
 #include "runtime/runtime.h"
+#include "signature/errors.h"
 
 namespace primcache {
 namespace {
@@ -33,8 +34,16 @@ absl::Status Execute(Context& context, const Signature& signature,
       return Invalid("it has ", signature.operands.size(), " operands but ",
                      buffers.size(), " buffers");
     }
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const Operand& operand = signature.operands[i];
+      if (operand.registered == (buffers[i].registration != nullptr)) continue;
+      return Invalid("the signature and the buffer disagree on whether ",
+                     Name(operand.arg), " is registered");
+    }
+    runtime::Runtime& runtime = runtime::Runtime::Of(context);
+    if (!runtime.Usable()) return runtime.status();
     Key key(signature);
-    return runtime::Run(context, key, buffers.data());
+    return runtime::Run(runtime::Site(runtime), key, buffers.data());
   });
 }
 

@@ -22,7 +22,10 @@ struct PlanSlot : store::Slot {
 };
 
 inline bool IsObserved(Runtime& runtime) {
-  return trace::Collecting() || runtime.inspector().active();
+  if (trace::Collecting()) [[unlikely]] {
+    return true;
+  }
+  return runtime.inspector().active();
 }
 
 // A copy that the library makes on `stream`, for the device profiler.

@@ -62,8 +62,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // The same, in a threadpool build.
   ThreadPool* pool() const;
 
-  // If so, status() is OK.
-  bool UsedLastByThisThread() const { return this_thread.runtime_id == id_; }
+  // Whether status() is OK, told without reading it on a call's path.
+  bool Usable() const {
+    if (this_thread.runtime_id == id_) [[likely]] {
+      return true;
+    }
+    return status().ok();
+  }
   // A worker of the calling thread that is not in a call. Needs status() OK.
   Worker& IdleWorker() {
     const ThisThread& self = this_thread;
@@ -97,14 +102,15 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 // A worker, held for the length of one call.
 class Lease {
  public:
-  explicit Lease(Runtime& runtime) : worker_(runtime.IdleWorker()) {
+  [[gnu::always_inline]] explicit Lease(Runtime& runtime)
+      : worker_(runtime.IdleWorker()) {
     worker_.table().lock();
     worker_.busy_ = true;
     if (worker_.scoped_id_ != this_thread.stream_id) [[unlikely]] {
       worker_.SwitchStream();
     }
   }
-  ~Lease() {
+  [[gnu::always_inline]] ~Lease() {
     worker_.busy_ = false;
     worker_.table().unlock();
   }

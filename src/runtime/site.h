@@ -61,7 +61,7 @@ struct TargetBits {
             static_cast<int>(bits >> 4 & 0xfffff),
             static_cast<MathMode>(bits & 0xf)};
   }
-  void End(Key& key) const {
+  [[gnu::always_inline]] void End(auto& key) const {
     key.EndSignature(static_cast<uint64_t>(math) |
                      static_cast<uint64_t>(threads & 0xfffff) << 4 |
                      uint64_t{engine} << 24);
@@ -74,13 +74,15 @@ struct TargetBits {
 
 class Site {
  public:
-  explicit Site(Runtime& runtime) : runtime_(runtime), lease_(runtime) {}
+  [[gnu::always_inline]] explicit Site(Runtime& runtime)
+      : runtime_(runtime), lease_(runtime) {}
+  [[gnu::always_inline]] ~Site() = default;
 
   Runtime& runtime() const { return runtime_; }
   Worker& worker() const { return lease_.worker(); }
 
-  void AddTarget(Key& key) const {
-    TargetBits{worker().stream().engine()->id(), team_.size(), math_}.End(key);
+  [[gnu::always_inline]] void AddTarget(auto& key) const {
+    TargetBits{worker().engine_id(), team_.size(), math_}.End(key);
   }
   // A caller-made primitive gets its reference from its factory, so one that is
   // to be compared is compiled anew.
@@ -91,12 +93,24 @@ class Site {
     AddTarget(key);
     key.Add(compares_custom() ? 1 : 0);
   }
-  static void AddSession(Key& key) {
+  [[gnu::always_inline]] static void AddSession(auto& key) {
     const SessionId session = this_thread.session;
     key.Add(static_cast<uint64_t>(session));
     if (session == kClearingSession) [[unlikely]] {
-      key.AddText(get_cur_input_shape());
+      key.AddText(this_thread.input_shape());
     }
+  }
+
+  // This thread's slot for a complete key, or null. It lasts as long as the
+  // site.
+  [[gnu::always_inline]] store::Slot* Find(const Key& key) const {
+    store::FrontTable& table = worker().table();
+    store::Slot* const expected = table.Expected();
+    if (expected == nullptr ||
+        expected->key.view() != store::KeyView{key.words()})
+      return table.FindAndFollow(View(key));
+    table.Confirm(*expected);
+    return expected;
   }
 
   ops::Target target() const {
@@ -112,7 +126,7 @@ class Site {
  private:
   Runtime& runtime_;
   const Lease lease_;
-  const device::Team team_{lease_.worker().stream().pool()};
+  const device::Team team_{lease_.worker().pool()};
   const MathMode math_ = ops::DefaultMathMode();
 };
 

@@ -63,10 +63,7 @@ void set_cur_input_shape(std::string_view shape) {
   runtime::ThreadRecord::Get().input_shape = shape;
 }
 
-std::string_view get_cur_input_shape() {
-  if (this_thread.record == nullptr) return {};
-  return this_thread.record->input_shape;
-}
+std::string_view get_cur_input_shape() { return this_thread.input_shape(); }
 
 void set_cur_shape_capacity(size_t capacity) {
   this_thread.shape_capacity = std::max<size_t>(capacity, 1);

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "primcache/device.h"
@@ -39,6 +40,10 @@ struct ThreadRecord {
 
 // Trivial, so that reading it takes no initialisation check.
 struct ThisThread {
+  std::string_view input_shape() const {
+    return record != nullptr ? record->input_shape : std::string_view();
+  }
+
   SessionId session = kDefaultSession;
   size_t shape_capacity = 1;
   // The context used last, and this thread's worker in it.

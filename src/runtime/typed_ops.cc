@@ -6,41 +6,45 @@
 namespace primcache {
 namespace {
 
-using runtime::Call;
+using runtime::RunTyped;
 
-void AddTensors(Call& call, const ConstTensor& src, const Tensor& dst) {
+// Unless all of a call's description is inlined, its matcher lives in memory.
+#define ALWAYS_INLINE __attribute__((always_inline))
+
+ALWAYS_INLINE inline void AddTensors(auto& call, const ConstTensor& src,
+                                     const Tensor& dst) {
   call.Add(Arg::kSrc, src);
   call.Add(Arg::kDst, dst);
 }
 
-void AddQuantization(Call& call, const Quantization& quantization) {
-  call.Add(Arg::kSrcScale, quantization.src_scale);
-  call.Add(Arg::kWeightsScale, quantization.weights_scale);
-  call.Add(Arg::kDstScale, quantization.dst_scale);
-  call.Add(Arg::kSrcZeroPoint, quantization.src_zero_point);
-  call.Add(Arg::kWeightsZeroPoint, quantization.weights_zero_point);
-  call.Add(Arg::kDstZeroPoint, quantization.dst_zero_point);
+ALWAYS_INLINE inline void AddQuantization(auto& call,
+                                          const Quantization& quantization) {
+  call.AddOptional(Arg::kSrcScale, quantization.src_scale);
+  call.AddOptional(Arg::kWeightsScale, quantization.weights_scale);
+  call.AddOptional(Arg::kDstScale, quantization.dst_scale);
+  call.AddOptional(Arg::kSrcZeroPoint, quantization.src_zero_point);
+  call.AddOptional(Arg::kWeightsZeroPoint, quantization.weights_zero_point);
+  call.AddOptional(Arg::kDstZeroPoint, quantization.dst_zero_point);
 }
 
 // An absent source is kept, so that it is refused and not skipped.
-void AddSources(Call& call, absl::Span<const ConstTensor> sources,
-                const Tensor& dst) {
+ALWAYS_INLINE inline void AddSources(auto& call,
+                                     absl::Span<const ConstTensor> sources,
+                                     const Tensor& dst) {
   for (const ConstTensor& source : sources) call.AddPresent(Arg::kSrc, source);
   call.Add(Arg::kDst, dst);
 }
 
-template <typename Options>
-void AddWeighted(Call& call, const ConstTensor& weights,
-                 const Options& options) {
+ALWAYS_INLINE inline void AddWeighted(auto& call, const ConstTensor& weights,
+                                      const auto& options) {
   call.Add(Arg::kWeights, weights);
-  call.Add(Arg::kBias, options.bias);
+  call.AddOptional(Arg::kBias, options.bias);
   call.Add(options.post_ops);
   AddQuantization(call, options.quantization);
   if (options.math != MathMode::kDefault) call.Set(Field::kMath, options.math);
 }
 
-template <typename Options>
-void SetWindow(Call& call, const Options& options) {
+ALWAYS_INLINE inline void SetWindow(auto& call, const auto& options) {
   call.Set(Field::kStrides, options.strides);
   call.Set(Field::kDilations, options.dilations);
   call.Set(Field::kPadBegin, options.pad_begin);
@@ -50,7 +54,7 @@ void SetWindow(Call& call, const Options& options) {
 absl::Status Linear(Context& context, OpKind kind, const ConstTensor& src,
                     const ConstTensor& weights, const Tensor& dst,
                     const LinearOptions& options) {
-  return Call::Make(context, kind, [&](Call& call) {
+  return RunTyped(context, kind, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     AddWeighted(call, weights, options);
   });
@@ -59,7 +63,7 @@ absl::Status Linear(Context& context, OpKind kind, const ConstTensor& src,
 absl::Status Convolve(Context& context, OpKind kind, const ConstTensor& src,
                       const ConstTensor& weights, const Tensor& dst,
                       const ConvolutionOptions& options) {
-  return Call::Make(context, kind, [&](Call& call) {
+  return RunTyped(context, kind, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     AddWeighted(call, weights, options);
     SetWindow(call, options);
@@ -69,12 +73,12 @@ absl::Status Convolve(Context& context, OpKind kind, const ConstTensor& src,
 
 absl::Status Normalize(Context& context, OpKind kind, const ConstTensor& src,
                        const Tensor& dst, const NormalizationOptions& options) {
-  return Call::Make(context, kind, [&](Call& call) {
+  return RunTyped(context, kind, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
-    call.Add(Arg::kScale, options.scale);
-    call.Add(Arg::kShift, options.shift);
-    call.Add(Arg::kMean, options.mean);
-    call.Add(Arg::kVariance, options.variance);
+    call.AddOptional(Arg::kScale, options.scale);
+    call.AddOptional(Arg::kShift, options.shift);
+    call.AddOptional(Arg::kMean, options.mean);
+    call.AddOptional(Arg::kVariance, options.variance);
     call.Set(Field::kEpsilon, options.epsilon);
     if (options.groups != 1) call.Set(Field::kGroups, options.groups);
     if (options.rms) call.Set(Field::kAlgorithm, Algorithm::kRmsNorm);
@@ -87,7 +91,7 @@ absl::Status Normalize(Context& context, OpKind kind, const ConstTensor& src,
 
 absl::Status Matmul(Context& context, const ConstTensor& src,
                     const ConstTensor& weights, const Tensor& dst) {
-  return Call::Make(context, OpKind::kMatmul, [&](Call& call) {
+  return RunTyped(context, OpKind::kMatmul, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Add(Arg::kWeights, weights);
   });
@@ -114,7 +118,7 @@ absl::Status Convolution(Context& context, const ConstTensor& src,
 absl::Status Eltwise(Context& context, const ConstTensor& src,
                      const Tensor& dst, const PostOp& function,
                      const PostOps& post_ops) {
-  return Call::Make(context, OpKind::kEltwise, [&](Call& call) {
+  return RunTyped(context, OpKind::kEltwise, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm, function.desc().algorithm);
     call.Set(Field::kAlpha, function.desc().alpha);
@@ -125,7 +129,7 @@ absl::Status Eltwise(Context& context, const ConstTensor& src,
 
 absl::Status Softmax(Context& context, const ConstTensor& src,
                      const Tensor& dst, const SoftmaxOptions& options) {
-  return Call::Make(context, OpKind::kSoftmax, [&](Call& call) {
+  return RunTyped(context, OpKind::kSoftmax, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm,
              options.log ? Algorithm::kLogSoftmax : Algorithm::kSoftmax);
@@ -137,7 +141,7 @@ absl::Status Softmax(Context& context, const ConstTensor& src,
 
 absl::Status Reorder(Context& context, const ConstTensor& src,
                      const Tensor& dst, const ReorderOptions& options) {
-  return Call::Make(context, OpKind::kReorder, [&](Call& call) {
+  return RunTyped(context, OpKind::kReorder, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Add(options.post_ops);
     AddQuantization(call, options.quantization);
@@ -152,7 +156,7 @@ absl::Status Deconvolution(Context& context, const ConstTensor& src,
 
 absl::Status Pooling(Context& context, const ConstTensor& src,
                      const Tensor& dst, const PoolingOptions& options) {
-  return Call::Make(context, OpKind::kPooling, [&](Call& call) {
+  return RunTyped(context, OpKind::kPooling, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm, options.algorithm);
     call.Set(Field::kKernel, options.kernel);
@@ -182,11 +186,11 @@ absl::Status GroupNormalization(Context& context, const ConstTensor& src,
 absl::Status Binary(Context& context, Algorithm algorithm,
                     const ConstTensor& first, const ConstTensor& second,
                     const Tensor& dst, const BinaryOptions& options) {
-  return Call::Make(context, OpKind::kBinary, [&](Call& call) {
+  return RunTyped(context, OpKind::kBinary, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, first, dst);
     call.Add(Arg::kSrc, second);
-    call.Add(Arg::kSrcScale, options.first_scale);
-    call.Add(Arg::kSrcScale, options.second_scale);
+    call.AddOptional(Arg::kSrcScale, options.first_scale);
+    call.AddOptional(Arg::kSrcScale, options.second_scale);
     call.Set(Field::kAlgorithm, algorithm);
     call.Add(options.post_ops);
   });
@@ -194,7 +198,7 @@ absl::Status Binary(Context& context, Algorithm algorithm,
 
 absl::Status Sum(Context& context, absl::Span<const ConstTensor> sources,
                  const Tensor& dst, absl::Span<const float> scales) {
-  return Call::Make(context, OpKind::kSum, [&](Call& call) {
+  return RunTyped(context, OpKind::kSum, [&](auto& call) ALWAYS_INLINE {
     AddSources(call, sources, dst);
     call.Set(Field::kScales, scales);
   });
@@ -202,7 +206,7 @@ absl::Status Sum(Context& context, absl::Span<const ConstTensor> sources,
 
 absl::Status Concat(Context& context, absl::Span<const ConstTensor> sources,
                     const Tensor& dst, int64_t axis) {
-  return Call::Make(context, OpKind::kConcat, [&](Call& call) {
+  return RunTyped(context, OpKind::kConcat, [&](auto& call) ALWAYS_INLINE {
     AddSources(call, sources, dst);
     call.Set(Field::kAxis, axis);
   });
@@ -211,7 +215,7 @@ absl::Status Concat(Context& context, absl::Span<const ConstTensor> sources,
 absl::Status Reduction(Context& context, Algorithm algorithm,
                        const ConstTensor& src, const Tensor& dst,
                        const ReductionOptions& options) {
-  return Call::Make(context, OpKind::kReduction, [&](Call& call) {
+  return RunTyped(context, OpKind::kReduction, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm, algorithm);
     call.Set(Field::kAlpha, options.p);
@@ -223,7 +227,7 @@ absl::Status Reduction(Context& context, Algorithm algorithm,
 absl::Status Resampling(Context& context, Algorithm algorithm,
                         const ConstTensor& src, const Tensor& dst,
                         const PostOps& post_ops) {
-  return Call::Make(context, OpKind::kResampling, [&](Call& call) {
+  return RunTyped(context, OpKind::kResampling, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm, algorithm);
     call.Add(post_ops);
@@ -232,7 +236,7 @@ absl::Status Resampling(Context& context, Algorithm algorithm,
 
 absl::Status Prelu(Context& context, const ConstTensor& src,
                    const ConstTensor& slope, const Tensor& dst) {
-  return Call::Make(context, OpKind::kPrelu, [&](Call& call) {
+  return RunTyped(context, OpKind::kPrelu, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Add(Arg::kWeights, slope);
   });
@@ -240,7 +244,7 @@ absl::Status Prelu(Context& context, const ConstTensor& src,
 
 absl::Status Lrn(Context& context, const ConstTensor& src, const Tensor& dst,
                  const LrnOptions& options) {
-  return Call::Make(context, OpKind::kLrn, [&](Call& call) {
+  return RunTyped(context, OpKind::kLrn, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kAlgorithm, options.algorithm);
     call.Set(Field::kKernel, Dims{options.size});
@@ -252,7 +256,7 @@ absl::Status Lrn(Context& context, const ConstTensor& src, const Tensor& dst,
 
 absl::Status Shuffle(Context& context, const ConstTensor& src,
                      const Tensor& dst, int64_t groups, int64_t axis) {
-  return Call::Make(context, OpKind::kShuffle, [&](Call& call) {
+  return RunTyped(context, OpKind::kShuffle, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Set(Field::kGroups, groups);
     call.Set(Field::kAxis, axis);
@@ -262,17 +266,17 @@ absl::Status Shuffle(Context& context, const ConstTensor& src,
 absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
                  const ConstTensor& weights, const ConstTensor& state_weights,
                  const Tensor& dst, const RnnOptions& options) {
-  return Call::Make(context, OpKind::kRnn, [&](Call& call) {
+  return RunTyped(context, OpKind::kRnn, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     call.Add(Arg::kWeights, weights);
     call.Add(Arg::kWeightsState, state_weights);
-    call.Add(Arg::kBias, options.bias);
-    call.Add(Arg::kSrcState, options.src_state);
-    call.Add(Arg::kSrcCell, options.src_cell);
-    call.Add(Arg::kDstState, options.dst_state);
-    call.Add(Arg::kDstCell, options.dst_cell);
-    call.Add(Arg::kWeightsPeephole, options.peephole);
-    call.Add(Arg::kWeightsProjection, options.projection);
+    call.AddOptional(Arg::kBias, options.bias);
+    call.AddOptional(Arg::kSrcState, options.src_state);
+    call.AddOptional(Arg::kSrcCell, options.src_cell);
+    call.AddOptional(Arg::kDstState, options.dst_state);
+    call.AddOptional(Arg::kDstCell, options.dst_cell);
+    call.AddOptional(Arg::kWeightsPeephole, options.peephole);
+    call.AddOptional(Arg::kWeightsProjection, options.projection);
     call.Set(Field::kAlgorithm, cell);
     call.Set(Field::kActivation, options.activation);
     call.Set(Field::kDirection, options.direction);

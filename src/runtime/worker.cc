@@ -49,7 +49,10 @@ void Worker::SwitchStream() {
   scoped_id_ = this_thread.stream_id;
   stream_ = scoped_id_ != 0 ? &device::Handles::Of(*this_thread.stream)
                             : own_stream_.get();
-  const uint64_t exclusive = stream_->asynchronous() ? stream_->id() : 0;
+  asynchronous_ = stream_->asynchronous();
+  engine_id_ = stream_->engine()->id();
+  stream_handle_ = stream_->native().get();
+  const uint64_t exclusive = asynchronous_ ? stream_->id() : 0;
   auto* lane = std::ranges::find_if(lanes_, [&](const Lane& known) {
     return known.stream == exclusive && known.engine == stream_->engine();
   });

@@ -29,9 +29,14 @@ class alignas(64) Worker {
   // The stream of this call: that of the thread's StreamScope, or else the
   // worker's own.
   device::Stream& stream() { return *stream_; }
+  // Facts of that stream, copied here so that a hit reads one cache line.
+  uint32_t engine_id() const { return engine_id_; }
+  bool asynchronous() const { return asynchronous_; }
+  dnnl_stream_t stream_handle() const { return stream_handle_; }
+  ThreadPool* pool() const { return stream_->pool(); }
   // Whether the call returns with its work still in flight.
   bool leaves_work_in_flight() const {
-    return scoped_id_ != 0 && stream_->asynchronous();
+    return scoped_id_ != 0 && asynchronous_;
   }
   // For the end of a call.
   absl::Status WaitIfOwnStream() {
@@ -70,6 +75,9 @@ class alignas(64) Worker {
   // Whether the thread is inside a call. A factory, or a task that a waiting
   // thread steals, can start another; that one gets the inner worker.
   bool busy_ = false;
+  bool asynchronous_ = false;
+  uint32_t engine_id_ = 0;
+  dnnl_stream_t stream_handle_ = nullptr;
   // Dangles between calls, once the scope with this ID has ended.
   uint64_t scoped_id_ = 0;
   device::Stream* stream_ = nullptr;

@@ -1,9 +1,6 @@
 #include "signature/key.h"
 
 #include <algorithm>
-#include <cstring>
-#include <limits>
-#include <new>
 #include <vector>
 
 namespace primcache {
@@ -13,6 +10,10 @@ using Words = std::span<const uint64_t>;
 
 uint8_t ByteAt(uint64_t header, int position) {
   return static_cast<uint8_t>(header >> (8 * position));
+}
+
+Record RecordOf(uint64_t header) {
+  return static_cast<Record>(ByteAt(header, 0));
 }
 
 float ToFloat(uint64_t word) {
@@ -64,33 +65,26 @@ Key::Key(const Signature& signature) : Key(signature.kind) {
   for (const PostOpDesc& post_op : signature.post_ops) AddPostOp(post_op);
 }
 
-void Key::AddText(std::string_view text) {
-  const size_t count = (text.size() + 7) / 8;
-  uint64_t* out = Extend(1 + count);
-  out[count] = 0;
-  out[0] = text.size();
-  if (!text.empty()) std::memcpy(out + 1, text.data(), text.size());
-}
-
 void Key::Grow(size_t count) {
-  const size_t capacity = 2 * (size_ + count);
-  if (capacity > std::numeric_limits<uint32_t>::max()) throw std::bad_alloc();
+  const size_t size = words().size();
+  const size_t capacity = 2 * (size + count);
   auto larger = std::make_unique<uint64_t[]>(capacity);
-  std::copy_n(words_, size_, larger.get());
+  std::copy_n(words_, size, larger.get());
   spilled_ = std::move(larger);
   words_ = spilled_.get();
-  capacity_ = static_cast<uint32_t>(capacity);
+  end_ = words_ + size;
+  limit_ = words_ + capacity;
 }
 
 Signature Key::Decode(Words words) {
   Signature signature;
   signature.kind = static_cast<OpKind>(Take(words, 1)[0]);
   signature.operands.reserve(4);
-  while (!words.empty() && ByteAt(words[0], 0) != kEnd) {
+  while (!words.empty() && RecordOf(words[0]) != Record::kEnd) {
     const uint64_t header = Take(words, 1)[0];
-    if (ByteAt(header, 0) == kOperand) {
+    if (RecordOf(header) == Record::kOperand) {
       signature.operands.push_back(DecodeOperand(header, words));
-    } else if (ByteAt(header, 0) == kPostOp) {
+    } else if (RecordOf(header) == Record::kPostOp) {
       const uint64_t floats = Take(words, 1)[0];
       signature.post_ops.push_back({static_cast<Algorithm>(ByteAt(header, 1)),
                                     ToFloat(floats), ToFloat(floats >> 32)});

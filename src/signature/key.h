@@ -8,12 +8,16 @@
 #ifndef PRIMCACHE_SIGNATURE_KEY_H_
 #define PRIMCACHE_SIGNATURE_KEY_H_
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "primcache/signature.h"
 #include "signature/fields.h"
@@ -28,58 +32,93 @@ struct LayoutWords {
   }
 };
 
-class Key {
+// The first byte of a header, if that is not a Field.
+enum class Record : uint8_t { kEnd = 0xfd, kPostOp, kOperand };
+
+// Turns the parts of a signature into records. `Sink` derives from this, and
+// has Put(header, lists...) and AddText(text).
+template <typename Sink>
+class KeyEncoder {
+ public:
+  [[gnu::always_inline]] void AddOperand(Arg arg, const TensorDesc& desc,
+                                         bool registered = false) {
+    const uint64_t header = Byte(Record::kOperand, 0) | Byte(arg, 1) |
+                            Byte(desc.type, 2) | Byte(desc.dims.size(), 3);
+    if (desc.layout.kind() == Layout::Kind::kPlain && !registered) [[likely]] {
+      return sink().Put(header, desc.dims);
+    }
+    const Dims& layout = LayoutWords::Of(desc.layout);
+    sink().Put(header | Byte(desc.layout.kind(), 4) | Byte(layout.size(), 5) |
+                   Byte(registered, 6),
+               desc.dims, layout);
+  }
+
+  [[gnu::always_inline]] void AddPostOp(const PostOpDesc& post_op) {
+    sink().Put(Byte(Record::kPostOp, 0) | Byte(post_op.algorithm, 1),
+               std::array{Word(post_op.alpha) | Word(post_op.beta) << 32});
+  }
+
+  // `value` has the type of the field's member in Signature.
+  template <typename T>
+  [[gnu::always_inline]] void AddField(Field field, const T& value) {
+    if constexpr (std::is_class_v<T>) {
+      sink().Put(Byte(field, 0) | Byte(value.size(), 1), value);
+    } else {
+      sink().Put(Byte(field, 0) | Byte(1, 1), std::array{value});
+    }
+  }
+
+  // Ends the signature. What follows says where it runs, and is not decoded.
+  // `bits` are 56 free bits for that.
+  [[gnu::always_inline]] void EndSignature(uint64_t bits) {
+    Add(Byte(Record::kEnd, 0) | bits << 8);
+  }
+  [[gnu::always_inline]] void Add(uint64_t word) { sink().Put(word); }
+
+ protected:
+  template <typename T>
+  static uint64_t Word(T value) {
+    if constexpr (std::is_same_v<T, float>) {
+      return std::bit_cast<uint32_t>(value);
+    } else {
+      return static_cast<uint64_t>(value);
+    }
+  }
+  static size_t WordsIn(std::string_view text) { return (text.size() + 7) / 8; }
+
+ private:
+  friend Sink;
+  KeyEncoder() = default;
+
+  template <typename T>
+  static uint64_t Byte(T value, int position) {
+    return static_cast<uint64_t>(value) << (8 * position);
+  }
+  Sink& sink() { return static_cast<Sink&>(*this); }
+};
+
+class Key : public KeyEncoder<Key> {
  public:
   explicit Key(OpKind kind) { Add(static_cast<uint64_t>(kind)); }
   explicit Key(const Signature& signature);
   Key(const Key&) = delete;
   Key& operator=(const Key&) = delete;
 
-  [[gnu::always_inline]] void AddOperand(Arg arg, const TensorDesc& desc,
-                                         bool registered = false) {
-    const Dims& layout = LayoutWords::Of(desc.layout);
-    uint64_t* out = Extend(1 + desc.dims.size() + layout.size());
-    *out++ = kOperand | Byte(arg, 1) | Byte(desc.type, 2) |
-             Byte(desc.dims.size(), 3) | Byte(desc.layout.kind(), 4) |
-             Byte(layout.size(), 5) | Byte(registered, 6);
-    for (int64_t dim : desc.dims) *out++ = dim;
-    for (int64_t word : layout) *out++ = word;
+  void AddText(std::string_view text) {
+    uint64_t* out = Extend(1 + WordsIn(text));
+    out[WordsIn(text)] = 0;
+    out[0] = text.size();
+    if (!text.empty()) std::memcpy(out + 1, text.data(), text.size());
   }
-
-  void AddPostOp(const PostOpDesc& post_op) {
-    uint64_t* out = Extend(2);
-    out[0] = kPostOp | Byte(post_op.algorithm, 1);
-    out[1] = Word(post_op.alpha) | Word(post_op.beta) << 32;
-  }
-
-  // `value` has the type of the field's member in Signature.
-  template <typename T>
-  void AddField(Field field, const T& value) {
-    if constexpr (std::is_class_v<T>) {
-      uint64_t* out = Extend(1 + value.size());
-      *out++ = Byte(field, 0) | static_cast<uint64_t>(value.size()) << 8;
-      for (auto item : value) *out++ = Word(item);
-    } else {
-      uint64_t* out = Extend(2);
-      out[0] = Byte(field, 0) | Byte(1, 1);
-      out[1] = Word(value);
-    }
-  }
-
-  // Ends the signature. What follows says where it runs, and is not decoded.
-  // `bits` are 56 free bits for that.
-  void EndSignature(uint64_t bits) { Add(kEnd | bits << 8); }
-  void Add(uint64_t word) { *Extend(1) = word; }
-  void AddText(std::string_view text);
 
   OpKind kind() const { return static_cast<OpKind>(words_[0]); }
-  std::span<const uint64_t> words() const { return {words_, size_}; }
+  std::span<const uint64_t> words() const { return {words_, end_}; }
 
   // The multiplications do not depend on each other, so a key of a dozen words
   // hashes in about as many cycles.
   uint64_t Hash() const {
     constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-    uint64_t hash = size_;
+    uint64_t hash = words().size();
     for (uint64_t word : words()) hash = std::rotl(hash, 23) ^ (word * kOdd);
     hash = (hash ^ (hash >> 32)) * kOdd;
     return hash ^ (hash >> 29);
@@ -89,40 +128,78 @@ class Key {
   static Signature Decode(std::span<const uint64_t> words);
 
  private:
-  // Other headers start with a Field.
-  static constexpr uint64_t kOperand = 0xff;
-  static constexpr uint64_t kPostOp = 0xfe;
-  static constexpr uint64_t kEnd = 0xfd;
-  static constexpr uint32_t kInlineWords = 96;
+  friend KeyEncoder;
+  static constexpr size_t kInlineWords = 96;
 
-  template <typename T>
-  static uint64_t Byte(T value, int position) {
-    return static_cast<uint64_t>(value) << (8 * position);
+  template <typename... Lists>
+  void Put(uint64_t header, const Lists&... lists) {
+    uint64_t* out = Extend((size_t{1} + ... + lists.size()));
+    *out++ = header;
+    ((out = Copy(lists, out)), ...);
   }
-  template <typename T>
-  static uint64_t Word(T value) {
-    if constexpr (std::is_same_v<T, float>) {
-      return std::bit_cast<uint32_t>(value);
-    } else {
-      return static_cast<uint64_t>(value);
-    }
+  static uint64_t* Copy(const auto& list, uint64_t* out) {
+    for (const auto item : list) *out++ = Word(item);
+    return out;
   }
-
   uint64_t* Extend(size_t count) {
-    if (size_ + count > capacity_) [[unlikely]] {
+    if (count > static_cast<size_t>(limit_ - end_)) [[unlikely]] {
       Grow(count);
     }
-    uint64_t* out = words_ + size_;
-    size_ += static_cast<uint32_t>(count);
-    return out;
+    return std::exchange(end_, end_ + count);
   }
   void Grow(size_t count);
 
   uint64_t* words_ = inline_;
-  uint32_t size_ = 0;
-  uint32_t capacity_ = kInlineWords;
+  uint64_t* end_ = inline_;
+  uint64_t* limit_ = inline_ + kInlineWords;
   std::unique_ptr<uint64_t[]> spilled_;
   uint64_t inline_[kInlineWords];
+};
+
+// Takes what a Key would, and writes nothing: it compares each word with a key
+// that exists. A header that matches announces the words behind it, so nothing
+// is read past that key's end.
+class KeyMatcher : public KeyEncoder<KeyMatcher> {
+ public:
+  [[gnu::always_inline]] KeyMatcher(const uint64_t* key, OpKind kind)
+      : next_(key) {
+    Add(static_cast<uint64_t>(kind));
+  }
+
+  [[gnu::always_inline]] void AddText(std::string_view text) {
+    Add(text.size());
+    if (!matches() || text.empty()) return;
+    if (std::memcmp(next_, text.data(), text.size()) != 0) return Fail();
+    next_ += WordsIn(text);
+  }
+
+  // Whether the key starts with all that was added.
+  bool matches() const { return difference_ == 0; }
+  [[gnu::always_inline]] void Fail() {
+    difference_ = 1;
+    next_ = kNoRecord;
+  }
+
+ private:
+  friend KeyEncoder;
+  // No header has this value, but a session's ID may.
+  static constexpr uint64_t kNoRecord[] = {uint64_t{1} << 63,
+                                           uint64_t{1} << 63};
+
+  template <typename... Lists>
+  [[gnu::always_inline]] void Put(uint64_t header, const Lists&... lists) {
+    if (*next_ != header) [[unlikely]] {
+      return Fail();
+    }
+    ++next_;
+    (Compare(lists), ...);
+  }
+  [[gnu::always_inline]] void Compare(const auto& list) {
+    for (const auto item : list) difference_ |= *next_++ ^ Word(item);
+  }
+
+  const uint64_t* next_;
+  uint64_t difference_ = 0;
 };
 
 }  // namespace primcache

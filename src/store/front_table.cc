@@ -7,6 +7,16 @@
 
 namespace primcache::store {
 
+Slot* FrontTable::FindAndFollow(KeyView key) {
+  const std::shared_ptr<Slot>* found = Find(key);
+  if (found == nullptr) return nullptr;
+  if (last_ != nullptr) {
+    last_->successor = found->get();
+    last_->successor_epoch = epoch_;
+  }
+  return last_ = found->get();
+}
+
 void FrontTable::Install(std::shared_ptr<Slot> slot) {
   // Any slot under this key is a revoked one whose mail has yet to be read.
   if (slots_.erase(slot->key.view()) > 0) ForgetOrder();

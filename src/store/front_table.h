@@ -57,24 +57,18 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
                ? nullptr
                : &*found;
   }
-  // A model runs its ops in the same order every time, so most look-ups can
-  // skip the hash. This gives the slot that followed the last one before, if it
-  // has this key. Tell Follow() of one that had to be found.
-  Slot* Predict(std::span<const uint64_t> words) {
-    if (last_ == nullptr || last_->successor_epoch != epoch_) return nullptr;
-    Slot* const slot = last_->successor;
-    if (slot->key.view() != KeyView{words} ||
-        slot->revoked.load(std::memory_order_relaxed))
+  // The slot that followed the last one before, or null. If it has the key that
+  // is sought, Confirm() it; if not, use FindAndFollow().
+  Slot* Expected() const {
+    if (last_ == nullptr || last_->successor_epoch != epoch_ ||
+        last_->successor->revoked.load(std::memory_order_relaxed))
+        [[unlikely]] {
       return nullptr;
-    return last_ = slot;
-  }
-  void Follow(Slot& slot) {
-    if (last_ != nullptr) {
-      last_->successor = &slot;
-      last_->successor_epoch = epoch_;
     }
-    last_ = &slot;
+    return last_->successor;
   }
+  void Confirm(Slot& expected) { last_ = &expected; }
+  Slot* FindAndFollow(KeyView key);
   void Install(std::shared_ptr<Slot> slot);
   // Returns every slot. `on_trim` is not called again.
   std::vector<std::shared_ptr<Slot>> Close();
@@ -122,11 +116,11 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
   std::atomic<uint32_t> state_{0};
   Slot* last_ = nullptr;
   uint64_t epoch_ = 1;
+  HitLog log_;
+  std::array<Tally, kMaxOpKinds> hits_;
   Slots slots_;
   // How many more insertions are sure to fit.
   size_t room_ = 0;
-  HitLog log_;
-  std::array<Tally, kMaxOpKinds> hits_;
   std::function<void()> on_trim_;
 
   process::Mutex mail_mutex_;

@@ -124,10 +124,20 @@ struct Node {
 };
 
 // The layer above derives from this to keep what an execution writes.
-struct Slot {
+struct Slot : std::enable_shared_from_this<Slot> {
   virtual ~Slot() = default;
 
+  std::shared_ptr<Node> node;
+  size_t bytes = 0;
+  std::weak_ptr<FrontTable> table;
+  Entry* entry = nullptr;
+  std::shared_ptr<Slot> next_revoked;
+
+  // What a hit reads comes last, next to the derived class's own.
   StoredKey key;
+  // In the clearing session only.
+  std::shared_ptr<Group> shape;
+  std::shared_ptr<LoneTally> session_hits;
   // Set before the slot's table is told, so that no hit follows a drop.
   std::atomic<bool> revoked{false};
   OpKind kind = OpKind::kCustom;
@@ -137,15 +147,6 @@ struct Slot {
   // that epoch.
   Slot* successor = nullptr;
   uint64_t successor_epoch = 0;
-  std::shared_ptr<Node> node;
-  std::shared_ptr<LoneTally> session_hits;
-  // In the clearing session only.
-  std::shared_ptr<Group> shape;
-
-  size_t bytes = 0;
-  std::weak_ptr<FrontTable> table;
-  Entry* entry = nullptr;
-  std::shared_ptr<Slot> next_revoked;
 };
 
 // Revoked slots, linked through themselves so that revoking allocates nothing.

@@ -138,36 +138,68 @@ class OneDNNContext {
   std::atomic<size_t> blocked_clearings_{0};
 };
 
+namespace internal {
+
+// Gathers characters, and adds them to a key in few steps.
+class KeyText {
+ public:
+  explicit KeyText(std::string& key) : key_(key) {}
+
+  template <typename T>
+  void Add(const T& value) {
+    if constexpr (std::is_convertible_v<T, std::string_view>) {
+      Add(std::string_view(value).size());
+      AddCharacters(value);
+    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
+      Add(static_cast<int64_t>(value));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      if (size_ > kRoom - kLongestNumber) Flush();
+      char* const end =
+          std::to_chars(held_ + size_, held_ + kRoom - 1, value).ptr;
+      *end = ',';
+      size_ = end + 1 - held_;
+    } else {
+      for (const auto& item : value) Add(item);
+      AddCharacters(";");
+    }
+  }
+  void AddCharacters(std::string_view text) {
+    if (text.size() <= kRoom - size_) {
+      size_ += text.copy(held_ + size_, text.size());
+      return;
+    }
+    Flush();
+    key_.append(text);
+  }
+  void Flush() { key_.append(held_, std::exchange(size_, 0)); }
+
+ private:
+  static constexpr size_t kRoom = 256;
+  static constexpr size_t kLongestNumber = 48;
+
+  std::string& key_;
+  size_t size_ = 0;
+  char held_[kRoom];
+};
+
+}  // namespace internal
+
 // Adds a string, a number, an enum or a container of those. Each ends with a
 // mark, so that (1, 23) and (12, 3) make different keys.
 template <typename T>
 void AppendKey(std::string* key, const T& value) {
-  if constexpr (std::is_convertible_v<T, std::string_view>) {
-    AppendKey(key, std::string_view(value).size());
-    key->append(value);
-  } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
-    AppendKey(key, static_cast<int64_t>(value));
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    char digits[48];
-    char* const end =
-        std::to_chars(digits, digits + sizeof(digits) - 1, value).ptr;
-    *end = ',';
-    for (const char* digit = digits; digit <= end; ++digit)
-      key->push_back(*digit);
-  } else {
-    for (const auto& item : value) AppendKey(key, item);
-    key->push_back(';');
-  }
+  internal::KeyText text(*key);
+  text.Add(value);
+  text.Flush();
 }
 
 template <typename... Parts>
 std::string CreateKey(const OneDNNContext&, const Parts&... parts) {
   std::string key;
-  key.reserve(64);
-  (AppendKey(&key, parts), ...);
-  if (const std::string& suffix = OneDNNContext::tls().get_key_suffix();
-      !suffix.empty())
-    key.append(suffix);
+  internal::KeyText text(key);
+  (text.Add(parts), ...);
+  text.AddCharacters(OneDNNContext::tls().get_key_suffix());
+  text.Flush();
   return key;
 }
 

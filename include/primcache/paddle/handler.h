@@ -58,7 +58,7 @@ class HandlerBase {
  protected:
   enum Pass { kForward, kBackward, kBackwardWeights };
 
-  HandlerBase(const OneDNNContext& dev_ctx, std::string key)
+  HandlerBase(const OneDNNContext& dev_ctx, std::string&& key)
       : dev_ctx_(dev_ctx), engine_(dev_ctx.GetEngine()), key_(std::move(key)) {}
 
   // A memory object over the caller's buffer, or over a new one.
@@ -85,7 +85,11 @@ class HandlerBase {
   void Make(Pass pass, PrimitiveFactory factory);
   // The pass's primitive_desc, as this thread keeps it. Null at first.
   std::shared_ptr<void>& DescriptorOf(Pass pass) const;
-  const Primitive& PrimitiveOf(Pass pass) const;
+  const Primitive& PrimitiveOf(Pass pass) const {
+    if (const std::optional<Primitive>& primitive = primitives_[pass])
+      return *primitive;
+    ThrowUndescribed(pass);
+  }
   // This thread's memory object for an argument, pointed at a checked buffer.
   MemoryPointer Point(Pass pass, int argument,
                       std::span<const std::byte> buffer) const;
@@ -95,11 +99,21 @@ class HandlerBase {
   const std::string key_;
 
  private:
+  struct Frame;
+
   Executable ExecutableOf(Pass pass) const {
     return {dev_ctx_.context(), PrimitiveOf(pass)};
   }
+  void Hold(Pass pass, Primitive&& primitive);
+  [[gnu::noinline]] MemoryPointer PointAnew(
+      Pass pass, int argument, std::span<const std::byte> buffer) const;
+  [[noreturn, gnu::cold]] void ThrowUndescribed(Pass pass) const;
+  [[noreturn, gnu::cold]] void ThrowTooShort(int argument, size_t has,
+                                             size_t needs) const;
 
   std::optional<Primitive> primitives_[3];
+  // Each belongs to its pass's primitive.
+  Frame* frames_[3] = {};
 };
 
 // For a pass that a handler does not have.
