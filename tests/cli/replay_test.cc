@@ -60,26 +60,6 @@ TEST(Replay, TheChecksumAddsUpTheOutputs) {
   EXPECT_NEAR(Replay(log + " --checksum").Number("/checksum"), 6, 1e-5);
 }
 
-TEST(Replay, IsRightWhenOpenMpWithholdsThreads) {
-  const Folder folder;
-  const std::string replay =
-      " primcache replay --json --checksum " +
-      folder.Write(
-          "log",
-          "onednn_verbose,exec,cpu,matmul,jit,undef,src_f32::blocked:ab:f0 "
-          "wei_f32::blocked:ab:f0 dst_f32::blocked:ab:f0,,,16x384:384x384,1\n");
-  const double checksum =
-      Shell("OMP_NUM_THREADS=1" + replay).Number("/checksum");
-  for (const char* limit :
-       {"OMP_THREAD_LIMIT=1", "OMP_DYNAMIC=true", "OMP_MAX_ACTIVE_LEVELS=0"}) {
-    EXPECT_NEAR(Shell(absl::StrCat("OMP_NUM_THREADS=2 ", limit, replay))
-                        .Number("/checksum") /
-                    checksum,
-                1, 1e-6)
-        << limit;
-  }
-}
-
 TEST(Replay, ReadsLogsAsProgramsAndEditorsLeaveThem) {
   const double checksum = Replay(kLog + " --checksum").Number("/checksum");
   for (const char* change : {R"(sed 's/$/\r/')", "iconv -t UTF-16",

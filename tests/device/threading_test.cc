@@ -39,7 +39,15 @@ void ExpectTheChecksumOfOneThread(const std::string& log) {
 }
 
 TEST(Threads, ThatOpenMpWithholdsAreNotCountedOn) {
-  ExpectTheChecksumOfOneThread(Fixture("small.log"));
+  const Folder folder;
+  // Large enough to be divided among threads.
+  ExpectTheChecksumOfOneThread(
+      Fixture("small.log") + " " +
+      folder.Write(
+          "log",
+          "onednn_verbose,exec,cpu,matmul,jit,undef,src_f32::blocked:ab:f0 "
+          "wei_f32::blocked:ab:f0 "
+          "dst_f32::blocked:ab:f0,,,16x384:384x384,1\n"));
 }
 
 TEST(SharedThreads, ThatOpenMpWithholdsAreNotCountedOn) {

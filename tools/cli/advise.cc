@@ -9,10 +9,6 @@
 namespace primcache::cli {
 namespace {
 
-std::string Bytes(size_t bytes) {
-  return FormatBytes(static_cast<double>(bytes));
-}
-
 double PaddingShare(const Advice& advice, const Bucketing& bucketing) {
   const double seconds = advice.activity.total.execute_seconds;
   return seconds > 0 ? bucketing.padding_seconds / seconds : 0;
@@ -107,8 +103,8 @@ Table CurveTable(const Advice& advice) {
       {"capacity", "oneDNN misses", "memory", "primcache misses", "memory"});
   for (const auto& [capacity, onednn, ours] : advice.curve)
     table.Add({FormatCount(capacity), FormatCount(onednn.misses),
-               Bytes(onednn.peak_bytes), FormatCount(ours.misses),
-               Bytes(ours.peak_bytes)});
+               FormatBytes(onednn.peak_bytes), FormatCount(ours.misses),
+               FormatBytes(ours.peak_bytes)});
   return table;
 }
 
@@ -118,7 +114,7 @@ Table FamiliesTable(const Advice& advice, size_t most_rows) {
   for (const Family& family :
        std::span(advice.families)
            .first(std::min(most_rows, advice.families.size())))
-    table.Add({FormatCount(family.members.size()), Bytes(family.bytes),
+    table.Add({FormatCount(family.members.size()), FormatBytes(family.bytes),
                Clipped(SizesText(family), 60), Clipped(family.pattern, 110)});
   return table;
 }
@@ -129,7 +125,7 @@ Table BucketingTable(const Advice& advice) {
              "compiling saved", "work added"});
   for (const Bucketing& one : advice.bucketing) {
     table.Add({absl::StrCat(one.multiple), FormatCount(one.signatures),
-               FormatCount(one.onednn_misses), Bytes(one.bytes),
+               FormatCount(one.onednn_misses), FormatBytes(one.bytes),
                FormatSeconds(one.compile_seconds_saved),
                absl::StrCat(FormatSeconds(one.padding_seconds), " (",
                             FormatShare(PaddingShare(advice, one)), ")")});

@@ -120,17 +120,19 @@ void AddReplay(CLI::App& parent, Command& command) {
                  "Logs, plain or gzipped, or - for standard input")
       ->required();
   AddValue(app, "--threads", "N", options.threads, Between(1, kMaxThreads),
-           "Threads that each run the whole file");
+           "Threads that each run the whole file (1)");
   AddValue(app, "--session", "default|clearing|ID", options.session,
-           ReadSession, "The session to run in");
+           ReadSession, "The session to run in (default)");
   AddValue(app, "--shape-capacity", "N", options.shape_capacity,
-           Between<size_t>(1), "Input shapes that the clearing session keeps");
+           Between<size_t>(1),
+           "Input shapes that the clearing session keeps (1)");
   AddValue(app, "--capacity", "N", options.capacity, Between<size_t>(0),
-           "Compiled primitives to keep; 0 turns caching off");
+           "Compiled primitives to keep; 0 turns caching off (no limit; 4096 "
+           "with --budget)");
   AddValue(app, "--budget", "SIZE", options.budget_bytes, ParseByteSize,
-           "Memory that the cache may keep, such as 64MiB");
+           "Memory that the cache may keep, such as 64MiB (no limit)");
   AddValue(app, "--device", "cpu|xpu|xpu:N|auto", options.device, ReadDevice,
-           "Where to run; auto prefers an XPU");
+           "Where to run; auto prefers an XPU (cpu)");
   CLI::Option* shapes =
       AddValue(app, "--shapes", "conv|matmul", options.shapes, ReadShapesKind,
                "Read benchdnn problem lists, not logs");
@@ -183,7 +185,7 @@ void AddStats(CLI::App& parent, Command& command) {
   AddValue(app, "--fail-under", "RATE", options.fail_under, ReadRate,
            "Exit with 1 if the hit rate is unknown or below this, such as 90%");
   AddValue(app, "--top", "N", options.top, Between<size_t>(1),
-           "How many ops and sessions to list");
+           "How many ops and sessions to list (5)");
   AddJson(app, options.json);
   app.callback([&] { command = [] { return ShowStats(options); }; });
 }
@@ -193,10 +195,11 @@ void AddAdviceOptions(CLI::App& app, AdviceOptions& options) {
                  "ONEDNN_VERBOSE logs or traces; - for standard input")
       ->required();
   AddValue(app, "--capacities", "N,N...", options.capacities,
-           ListBetween(0, kUnlimited), "The capacities to model");
+           ListBetween(0, kUnlimited),
+           "The capacities to model (16, 32 and so on, until all fits)");
   AddValue(app, "--buckets", "N,N...", options.multiples,
            ListBetween(1, size_t{1} << 30),
-           "The multiples to try padding the input to");
+           "The multiples to try padding the input to (8,16,32,64)");
 }
 
 void AddAdvise(CLI::App& parent, Command& command) {
@@ -255,11 +258,23 @@ void AddDevices(CLI::App& parent, Command& command) {
   app.callback([&] { command = [] { return ListDevices(json); }; });
 }
 
+std::string UsageMessage(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<std::string> left = app.remaining();
+  if (!app.get_subcommands().empty() || left.empty() ||
+      left[0].starts_with('-'))
+    return absl::StrCat(absl::StripPrefix(error.what(), "primcache: "),
+                        "; see --help");
+  std::string message = absl::StrCat("there is no command \"", left[0],
+                                     "\"; see --help, or try one of:");
+  for (const CLI::App* command : app.get_subcommands(nullptr))
+    absl::StrAppend(&message, " ", command->get_name());
+  return message;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app(
       "Shows what a oneDNN primitive cache is doing. With no command, replays "
-      "a "
-      "small built-in workload.",
+      "a small built-in workload.",
       "primcache");
   app.set_version_flag("--version", "primcache " PRIMCACHE_VERSION);
   app.require_subcommand(0, 1);
@@ -282,7 +297,7 @@ int Main(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    Say(std::string(error.what()) + "; see --help");
+    Say(UsageMessage(app, error));
     return kWrongUsage;
   }
 

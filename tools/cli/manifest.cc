@@ -2,9 +2,9 @@
 
 #include <iostream>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "cli/json.h"
+#include "cli/log/file_sort.h"
 #include "cli/output_file.h"
 #include "cli/replay/workload.h"
 #include "cli/status_macros.h"
@@ -12,11 +12,6 @@
 
 namespace primcache::cli {
 namespace {
-
-bool IsManifest(TextFile& file) {
-  return absl::StrContains(file.Peek(), "primcache-manifest") &&
-         !absl::StrContains(file.Peek(), "_verbose,");
-}
 
 // With the layouts that a replay on this machine would use.
 absl::StatusOr<Manifest> FromLog(Context& context, TextFile& file) {
@@ -56,6 +51,7 @@ void List(const Manifest& manifest, bool json) {
 absl::StatusOr<Manifest> ReadManifest(TextFile& file) {
   // Past what a manifest may be, so that it is refused for its size.
   constexpr size_t kMostBytes = size_t{65} << 20;
+  TRY(ExpectSort(file, FileSort::kManifest));
   std::string text;
   while (text.size() < kMostBytes && !file.Peek().empty()) text += file.Take();
   TRY(file.status());
@@ -72,7 +68,7 @@ absl::Status MakeManifest(const ManifestOptions& options) {
   Manifest all;
   for (const std::string& path : options.files) {
     TextFile file(path);
-    const bool manifest = IsManifest(file);
+    const bool manifest = SortOf(file) == FileSort::kManifest;
     // A manifest may be merged into itself.
     if (!manifest) {
       TRY(CheckIsNoInput(options.output, {&path, 1}));

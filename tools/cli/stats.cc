@@ -22,7 +22,7 @@ std::optional<double> HitRate(const Activity& activity, const Totals& totals) {
 
 // A snapshot does not time executions.
 bool Timed(const Activity& activity) {
-  return activity.source != Activity::Source::kSnapshot;
+  return activity.source != FileSort::kSnapshot;
 }
 
 // The costliest first.
@@ -72,17 +72,21 @@ std::string AsJson(const Activity& activity, size_t top) {
   const auto list = [&](const Ops& ops, size_t most) {
     Json items = Json::array();
     for (const SeenOp* op : std::span(ops).first(std::min(most, ops.size()))) {
-      items.push_back(TotalsAsJson(activity, op->totals,
-                                   {{"kind", op->kind},
-                                    {"implementation", op->implementation},
-                                    {"signature", op->signature}}));
+      Json item = TotalsAsJson(activity, op->totals,
+                               {{"kind", op->kind},
+                                {"implementation", op->implementation},
+                                {"signature", op->signature}});
+      for (const char* key :
+           {"hits", "misses", "first_time_misses", "misses_after_eviction"}) {
+        if (!Timed(activity)) item[key] = nullptr;
+      }
+      items.push_back(std::move(item));
     }
     return items;
   };
-  constexpr const char* kSources[] = {"log", "trace", "snapshot"};
-  Json json =
-      TotalsAsJson(activity, activity.total,
-                   {{"source", kSources[static_cast<int>(activity.source)]}});
+
+  Json json = TotalsAsJson(activity, activity.total,
+                           {{"source", NameOf(activity.source)}});
   const Lists lists(activity);
   json.update(
       {{"reorder_seconds", activity.reorder_seconds},
@@ -110,10 +114,15 @@ class TotalsTable {
     table_.Add({"runs", "misses", "compiling", "running", std::move(heading)});
   }
 
-  void Add(const std::string& name, const Totals& totals) {
+  // A snapshot does not count the misses of one op.
+  void AddOp(const SeenOp& op) {
+    Add(ShortName(op), op.totals, Timed(activity_));
+  }
+  void Add(const std::string& name, const Totals& totals,
+           bool has_misses = true) {
     const bool known = activity_.knows_hits;
     table_.Add({FormatCount(totals.executions),
-                known ? FormatCount(totals.misses) : "?",
+                known && has_misses ? FormatCount(totals.misses) : "?",
                 known ? FormatSeconds(totals.compile_seconds) : "?",
                 Timed(activity_) ? FormatSeconds(totals.execute_seconds) : "?",
                 Clipped(name, 110)});
@@ -165,7 +174,7 @@ std::string AsText(const Activity& activity, size_t top) {
   table.Gap("the costliest ops");
   for (const SeenOp* op :
        std::span(lists.all).first(std::min(top, lists.all.size())))
-    table.Add(ShortName(*op), op->totals);
+    table.AddOp(*op);
   std::string flags =
       Flag(lists.reference, "Reference kernels, which are slow",
            "Try another layout or type.") +
@@ -196,6 +205,17 @@ Table Headline(const Activity& activity) {
                                   " for the first time, ",
                                   FormatCount(total.misses_after_eviction),
                                   " after an eviction")});
+    if (const uint64_t compiles =
+            total.first_time_misses + total.misses_after_eviction;
+        total.misses > compiles) {
+      table.Add(
+          {"no compile",
+           absl::StrCat(FormatShare(1 - static_cast<double>(compiles) /
+                                            static_cast<double>(total.hits +
+                                                                total.misses)),
+                        " of calls: ", FormatCount(total.misses - compiles),
+                        " misses had a primitive ready")});
+    }
   } else {
     table.Add({"hit rate", activity.knows_hits
                                ? "unknown: nothing was looked up"
@@ -215,11 +235,9 @@ Table Headline(const Activity& activity) {
                           " reordering")
            : absl::StrCat(compiling, FormatSeconds(activity.reorder_seconds),
                           " packing weights")});
-  table.Add(
-      {"memory",
-       absl::StrCat(
-           "about ", FormatBytes(static_cast<double>(activity.bytes)),
-           Timed(activity) ? " to keep every signature" : " in the cache")});
+  table.Add({"memory", absl::StrCat("about ", FormatBytes(activity.bytes),
+                                    Timed(activity) ? " to keep every signature"
+                                                    : " in the cache")});
   if (activity.damage.unreadable_lines > 0)
     table.Add(
         {"unreadable lines", FormatCount(activity.damage.unreadable_lines)});
@@ -233,6 +251,9 @@ absl::Status ShowStats(const StatsOptions& options) {
   std::cout << (options.json ? AsJson(activity, options.top)
                              : AsText(activity, options.top));
   if (!options.fail_under) return absl::OkStatus();
+  if (activity.damage.cut_short)
+    return absl::DataLossError(
+        "a file is cut short, so the hit rate is unknown");
   const std::optional<double> rate = HitRate(activity, activity.total);
   if (rate >= options.fail_under) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(

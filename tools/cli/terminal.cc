@@ -69,7 +69,7 @@ std::string FormatCount(uint64_t count) {
   return digits;
 }
 
-std::string FormatBytes(double bytes) {
+std::string FormatSize(double bytes) {
   if (std::abs(bytes) < 1024) return absl::StrFormat("%.0f B", bytes);
   const char* unit = "KMGT";
   for (bytes /= 1024; std::abs(bytes) >= 1024 && unit[1] != '\0'; ++unit) {

@@ -26,8 +26,12 @@ std::string Clipped(std::string_view text, size_t most);
 std::string SessionName(int64_t id);        // default, clearing or the number
 std::string FormatShare(double share);      // 82.5%
 std::string FormatCount(uint64_t count);    // 19,906
-std::string FormatBytes(double bytes);      // 1.5 MiB
 std::string FormatSeconds(double seconds);  // 12.3 ms
+std::string FormatSize(double bytes);       // 1.5 MiB
+template <typename Number>
+std::string FormatBytes(Number bytes) {
+  return FormatSize(static_cast<double>(bytes));
+}
 
 class Table {
  public:

@@ -16,23 +16,6 @@
 namespace primcache::cli {
 namespace {
 
-using Source = Activity::Source;
-
-// A log may be JSON too, a line at a time.
-Source SourceOf(std::string_view start) {
-  start = absl::StripLeadingAsciiWhitespace(start.substr(0, 4096));
-  const std::string_view first_line = start.substr(0, start.find('\n'));
-  if (!start.starts_with('{') || absl::StrContains(first_line, "_verbose,"))
-    return Source::kLog;
-  // By any of its keys, since another tool may have reordered them.
-  for (const char* key :
-       {"\"primcache_snapshot\"", "\"by_kind\"", "\"recent_misses\""}) {
-    if (absl::StrContains(start, key)) return Source::kSnapshot;
-  }
-  return absl::StrContains(start, "\"traceEvents\"") ? Source::kTrace
-                                                     : Source::kLog;
-}
-
 bool IsWeights(Arg arg) {
   return arg == Arg::kWeights || arg == Arg::kWeightsState ||
          arg == Arg::kWeightsProjection;
@@ -69,7 +52,7 @@ void FindRepacking(std::vector<SeenOp>& ops) {
 
 void AddUp(Activity& activity) {
   const bool counts_creates =
-      activity.source == Source::kLog && activity.knows_hits;
+      activity.source == FileSort::kLog && activity.knows_hits;
   for (const SeenOp& op : activity.ops) {
     const uint64_t creates = op.totals.hits + op.totals.misses;
     // Seen only inside another, whose estimate covers it.
@@ -84,6 +67,15 @@ void AddUp(Activity& activity) {
     activity.bytes += op.bytes;
   }
   FindRepacking(activity.ops);
+  const Totals& total = activity.total;
+  if (counts_creates && total.executions > 2 * (total.hits + total.misses)) {
+    activity.remarks.emplace_back(
+        "Most executions have no create line, so the program keeps primitives "
+        "itself, and "
+        "the hit rate is only that of oneDNN's cache behind it. If it uses "
+        "primcache, read "
+        "a trace or a snapshot instead.");
+  }
 }
 
 }  // namespace
@@ -144,26 +136,27 @@ absl::StatusOr<Activity> ReadActivity(std::span<const std::string> paths,
   TraceReader traces(activity, keep);
   for (const std::string& path : paths) {
     TextFile file(path);
-    const Source source = SourceOf(file.Peek());
+    const FileSort source = SortOf(file);
+    if (source == FileSort::kManifest) return ExpectSort(file, FileSort::kLog);
     if (file.Peek().empty()) {
       TRY(file.status());
     }
-    if ((source == Source::kSnapshot && paths.size() > 1) ||
+    if ((source == FileSort::kSnapshot && paths.size() > 1) ||
         (&path != paths.data() && source != activity.source)) {
       return absl::InvalidArgumentError(
           absl::StrCat(DisplayName(path),
                        " cannot be read with the other files; give logs, or "
                        "traces, or one snapshot"));
     }
-    if (source == Source::kSnapshot) {
+    if (source == FileSort::kSnapshot) {
       SnapshotFile snapshot;
       TRY(Assign(snapshot, SnapshotFile::Read(file)));
       return std::move(snapshot.activity);
     }
     activity.source = source;
-    TRY(source == Source::kLog ? logs.Read(file) : traces.Read(file));
+    TRY(source == FileSort::kLog ? logs.Read(file) : traces.Read(file));
   }
-  if (activity.source == Source::kLog) logs.Finish();
+  if (activity.source == FileSort::kLog) logs.Finish();
   AddUp(activity);
   return activity;
 }

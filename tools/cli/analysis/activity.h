@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "cli/log/file_sort.h"
 #include "cli/log/verbose_log.h"
 #include "primcache/session.h"
 #include "primcache/signature.h"
@@ -60,9 +61,7 @@ struct LookUp {
 };
 
 struct Activity {
-  enum class Source { kLog, kTrace, kSnapshot };
-
-  Source source = Source::kLog;
+  FileSort source = FileSort::kLog;
   // In order of first appearance. A snapshot lists only some.
   std::vector<SeenOp> ops;
   Totals total;

@@ -22,7 +22,7 @@ class Adviser {
   explicit Adviser(Advice& advice)
       : advice_(advice),
         activity_(advice.activity),
-        now_(ModelAt(activity_, advice.check.capacity)) {}
+        now_(At(advice.check.capacity)) {}
 
   void Recommend() {
     RegisterWeights();
@@ -43,14 +43,24 @@ class Adviser {
   }
 
  private:
-  bool ours() const { return activity_.source == Activity::Source::kTrace; }
+  bool ours() const { return activity_.source == FileSort::kTrace; }
+  CurvePoint At(size_t capacity) const {
+    const auto known =
+        std::ranges::find(advice_.curve, capacity, &CurvePoint::capacity);
+    return known != advice_.curve.end() ? *known : ModelAt(activity_, capacity);
+  }
   const Modelled& Of(const CurvePoint& point) const {
     return ours() ? point.primcache : point.onednn;
   }
-  std::string CapacitySetting(size_t capacity) const {
+  // A trace does not say which of our limits evicted, so this gives both, and
+  // neither below its default.
+  std::string SettingFor(const CurvePoint& point) const {
+    if (!ours())
+      return absl::StrCat("ONEDNN_PRIMITIVE_CACHE_CAPACITY=", point.capacity);
+    const size_t mebibytes = point.primcache.peak_bytes >> 20;
     return absl::StrCat(
-        ours() ? "PRIMCACHE_CAPACITY=" : "ONEDNN_PRIMITIVE_CACHE_CAPACITY=",
-        capacity);
+        "PRIMCACHE_BUDGET=", std::max<size_t>(mebibytes + mebibytes / 4, 256),
+        "MiB PRIMCACHE_CAPACITY=", std::max<size_t>(point.capacity, 4096));
   }
 
   template <typename Select>
@@ -108,8 +118,7 @@ class Adviser {
   void StartWarm() {
     const Totals& total = activity_.total;
     if (total.first_time_misses == 0) return;
-    const double seconds =
-        ModelAt(activity_, activity_.ops.size()).onednn.compile_seconds;
+    const double seconds = At(activity_.ops.size()).onednn.compile_seconds;
     Add({"warm",
          absl::StrCat("Compile before serving. ",
                       FormatCount(total.first_time_misses), " of the ",
@@ -124,14 +133,14 @@ class Adviser {
   void Resize() {
     const Totals& total = activity_.total;
     const size_t all = std::bit_ceil(activity_.ops.size());
-    const Modelled best = Of(ModelAt(activity_, all));
+    const Modelled best = Of(At(all));
     // The least capacity that is about as good as the one that it is held
     // against.
     const auto least_like = [&](const Modelled& target) {
-      CurvePoint point = ModelAt(activity_, 16);
+      CurvePoint point = At(16);
       while (point.capacity < all &&
              Of(point).misses > target.misses + target.misses / 50)
-        point = ModelAt(activity_, 2 * point.capacity);
+        point = At(2 * point.capacity);
       return point;
     };
     if (activity_.knows_hits &&
@@ -141,9 +150,11 @@ class Adviser {
            absl::StrCat("Make the cache larger. ",
                         FormatCount(total.misses_after_eviction),
                         " misses came after an eviction. It would hold about ",
-                        FormatBytes(static_cast<double>(Of(larger).peak_bytes)),
-                        ours() ? ", which PRIMCACHE_BUDGET must allow." : "."),
-           CapacitySetting(larger.capacity),
+                        FormatBytes(Of(larger).peak_bytes),
+                        ours() ? ", which both limits must allow, and any "
+                                 "limit of the session's own."
+                               : "."),
+           SettingFor(larger),
            total.compile_seconds - Of(larger).compile_seconds});
       return;
     }
@@ -154,7 +165,7 @@ class Adviser {
     Add({"shrink",
          absl::StrCat("A smaller cache misses about as often, in ",
                       FormatBytes(saved), " less."),
-         CapacitySetting(smaller.capacity), 0, saved});
+         SettingFor(smaller), 0, saved});
   }
 
   // The multiple that gains most time; failing that, for the memory, the
@@ -178,8 +189,7 @@ class Adviser {
                       best->multiple, ". That leaves about ",
                       FormatCount(best->signatures), " of ",
                       FormatCount(activity_.distinct_signatures),
-                      " signatures, in ",
-                      FormatBytes(static_cast<double>(best->bytes)),
+                      " signatures, in ", FormatBytes(best->bytes),
                       ". It saves ", FormatSeconds(best->compile_seconds_saved),
                       " of compiling and adds ",
                       FormatSeconds(best->padding_seconds), " of work."),
@@ -201,7 +211,7 @@ absl::StatusOr<Advice> MakeAdvice(const AdviceOptions& options) {
   Advice advice;
   Activity& activity = advice.activity;
   TRY(Assign(activity, ReadActivity(options.files, Keep::kLookUps)));
-  if (activity.source == Activity::Source::kSnapshot) {
+  if (activity.source == FileSort::kSnapshot) {
     return absl::InvalidArgumentError(
         "a snapshot does not say in what order the ops ran; give a verbose log "
         "or a trace, or read it with stats or top");

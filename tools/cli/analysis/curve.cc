@@ -103,7 +103,7 @@ CurvePoint ModelAt(const Activity& activity, size_t capacity) {
 
 ModelCheck CheckModel(const Activity& activity,
                       std::span<const size_t> likely) {
-  if (activity.source != Activity::Source::kLog || !activity.knows_hits) {
+  if (activity.source != FileSort::kLog || !activity.knows_hits) {
     return {
         .verdict =
             "The file has no create lines to check the model against, so each "

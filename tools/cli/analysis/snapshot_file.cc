@@ -39,7 +39,7 @@ Totals TotalsOf(const Json& counters) {
 
 Activity ActivityOf(const Json& json) {
   Activity activity;
-  activity.source = Activity::Source::kSnapshot;
+  activity.source = FileSort::kSnapshot;
   activity.total = TotalsOf(json.at("total"));
   activity.distinct_signatures =
       std::max(activity.total.first_time_misses, Count(json, "primitives"));
@@ -60,6 +60,18 @@ Activity ActivityOf(const Json& json) {
     op.repacks_weights =
         listed.at("repacks_weights") && op.totals.executions > 1;
   }
+  if (activity.total.misses_after_eviction > activity.total.first_time_misses) {
+    const std::optional<uint64_t> capacity = Limit(json, "capacity");
+    const std::optional<uint64_t> budget = Limit(json, "budget_bytes");
+    activity.remarks.push_back(absl::StrCat(
+        "Most compiles are of primitives that a limit had no room for. ",
+        capacity && *capacity <= Count(json, "primitives")
+            ? absl::StrCat("Raise PRIMCACHE_CAPACITY, which is ", *capacity,
+                           ".")
+            : absl::StrCat(
+                  "Raise the sessions' limits or PRIMCACHE_BUDGET, which is ",
+                  budget ? FormatBytes(*budget) : "unlimited", ".")));
+  }
   if (const uint64_t evictions = Count(json.at("weights"), "evictions");
       evictions > 0) {
     activity.remarks.push_back(absl::StrCat(
@@ -77,6 +89,7 @@ Activity ActivityOf(const Json& json) {
 }  // namespace
 
 absl::StatusOr<SnapshotFile> SnapshotFile::Read(TextFile& file) {
+  TRY(ExpectSort(file, FileSort::kSnapshot));
   SnapshotFile snapshot;
   TRY(ReadJson(file, "snapshot", [&](const Json& json) {
     CheckVersion(json.at("primcache_snapshot"), kNewestVersion);

@@ -128,8 +128,12 @@ LineType ParseVerboseLine(std::string_view text, VerboseLine& line,
   }
   if (field == "primitive") field = TakeField(text);
   const std::optional<Event> event = EventOf(field);
-  if (!event)
-    return IsMessage(field) ? LineType::kOther : LineType::kUnreadable;
+  if (!event) {
+    // Any part of oneDNN may put its own name before a message.
+    return IsMessage(field) || IsMessage(TakeField(text))
+               ? LineType::kOther
+               : LineType::kUnreadable;
+  }
   line.event = *event;
   return ReadFields(text, line, storage) ? LineType::kEvent
                                          : LineType::kUnreadable;

@@ -6,7 +6,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "cli/log/file_sort.h"
 #include "cli/log/text_file.h"
+#include "cli/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -75,12 +77,16 @@ void VerboseScanner::Scan(std::string_view text, const std::string& path,
 }
 
 absl::Status VerboseScanner::Read(TextFile& file) {
+  TRY(ExpectSort(file, FileSort::kLog));
   const std::string& path = file.path();
   absl::Status read = file.ForEachLine(
       [&](std::string_view text, size_t number) { Scan(text, path, number); });
   const bool empty = std::exchange(events_in_file_, 0) == 0;
   if (!read.ok() && (empty || !absl::IsDataLoss(read))) return read;
-  if (!read.ok()) damage_.warnings.emplace_back(read.message());
+  if (!read.ok()) {
+    damage_.cut_short = true;
+    damage_.warnings.emplace_back(read.message());
+  }
   if (!empty) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       DisplayName(path), " has no oneDNN create or exec lines",

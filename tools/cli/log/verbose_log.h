@@ -19,6 +19,7 @@ namespace primcache::cli {
 struct LogDamage {
   // Lines that have the marker but not the fields.
   size_t unreadable_lines = 0;
+  bool cut_short = false;
   // For the user: the first such line, and files that are cut short.
   std::vector<std::string> warnings;
 };

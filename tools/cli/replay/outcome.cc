@@ -40,7 +40,8 @@ std::string PassesTable(const Outcome& outcome, bool checksum) {
   table.Add({"", "primcache", outcome.baseline ? "oneDNN's own cache" : ""});
   add("time in calls", FormatSeconds, &PassResult::seconds);
   add("median call", FormatSeconds, &PassResult::median_call_seconds);
-  add("resident growth", FormatBytes, &PassResult::resident_growth_bytes);
+  add("resident growth", FormatBytes<double>,
+      &PassResult::resident_growth_bytes);
   if (checksum) {
     add(
         "checksum", [](double sum) { return absl::StrFormat("%.12g", sum); },
@@ -75,7 +76,7 @@ std::string OutcomeAsText(const Outcome& outcome,
   const Stats& stats = outcome.stats;
   absl::StrAppend(&text, "\nThe cache ended with ",
                   FormatCount(stats.primitives), " primitives in about ",
-                  FormatBytes(static_cast<double>(stats.bytes.total())), ".\n");
+                  FormatBytes(stats.bytes.total()), ".\n");
   if (stats.ahead.compiles > 0)
     absl::StrAppend(
         &text, "Compiled ", FormatCount(stats.ahead.compiles),

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 #include <memory>
@@ -30,6 +31,16 @@ absl::StatusOr<Options> CacheOptions(const ReplayOptions& options) {
     TRY(Assign(cache.device, Device::Select(options.device)));
   }
   return cache;
+}
+
+void MentionWhatIsIgnored(const ReplayOptions& options) {
+  if (std::getenv("PRIMCACHE_BUDGET") != nullptr && !options.budget_bytes)
+    Say("a replay does not read PRIMCACHE_BUDGET; give --budget");
+  if (std::getenv("PRIMCACHE_CAPACITY") != nullptr && !options.capacity &&
+      !options.budget_bytes)
+    Say("a replay does not read PRIMCACHE_CAPACITY; give --capacity");
+  if (options.shape_capacity != 1 && options.session != kClearingSession)
+    Say("--shape-capacity does nothing without --session clearing");
 }
 
 absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {
@@ -108,6 +119,7 @@ absl::Status Replay(const ReplayOptions& options) {
     TRY(CheckIsNoInput(output, options.files));
     TRY(CheckWritable(output));
   }
+  MentionWhatIsIgnored(options);
   Options cache;
   TRY(Assign(cache, CacheOptions(options)));
   auto context = std::make_unique<Context>(cache);

@@ -33,10 +33,6 @@ Element Lines(const Table& table) {
   return ftxui::vbox(std::move(lines));
 }
 
-std::string Bytes(uint64_t bytes) {
-  return FormatBytes(static_cast<double>(bytes));
-}
-
 std::string HitShare(double calls, double misses) {
   return calls > 0 ? FormatShare(1 - misses / calls) : "-";
 }
@@ -87,7 +83,7 @@ Element Sessions(std::vector<SnapshotFile::Session> sessions) {
   sessions.resize(std::min(sessions.size(), kMost));
   for (const auto& [id, totals, entries, bytes] : sessions)
     table.Add({SessionName(id), FormatCount(totals.executions),
-               HitShare(totals), FormatCount(entries), Bytes(bytes)});
+               HitShare(totals), FormatCount(entries), FormatBytes(bytes)});
   return Lines(table);
 }
 
@@ -114,14 +110,14 @@ Element View(const Follower& follower, bool live) {
           follower.State(now.count()))) |
       ftxui::inverted};
   if (!snapshot) return ftxui::vbox(std::move(parts));
-  parts.insert(
-      parts.end(),
-      {Rates(follower, *snapshot), Line(""),
-       Gauge("memory", snapshot->activity.bytes, snapshot->budget_bytes, Bytes),
-       Gauge("primitives", snapshot->primitives, snapshot->capacity,
-             FormatCount),
-       Line(absl::StrFormat("  %-11s%10s packed", "weights",
-                            Bytes(snapshot->weight_bytes)))});
+  parts.insert(parts.end(),
+               {Rates(follower, *snapshot), Line(""),
+                Gauge("memory", snapshot->activity.bytes,
+                      snapshot->budget_bytes, FormatBytes<uint64_t>),
+                Gauge("primitives", snapshot->primitives, snapshot->capacity,
+                      FormatCount),
+                Line(absl::StrFormat("  %-11s%10s packed", "weights",
+                                     FormatBytes(snapshot->weight_bytes)))});
   for (const std::string& remark : snapshot->activity.remarks)
     parts.push_back(Line("  ! " + remark) | ftxui::color(ftxui::Color::Yellow));
   parts.insert(parts.end(), {Line(""), Sessions(snapshot->sessions), Line(""),
