@@ -40,6 +40,13 @@ mkdir unpacked
 tar -xf primcache-*.tar.gz -C unpacked --strip-components 1
 consume from-archive -DCMAKE_PREFIX_PATH="$work/unpacked;$packages"
 
+say "checking: C alone, with no other package"
+quietly cmake -S consumer -B c-alone -DC_ALONE=ON -DCMAKE_PREFIX_PATH="$work/unpacked"
+quietly cmake --build c-alone
+c-alone/from_c
+read -ra flags < <(PKG_CONFIG_PATH=$(echo "$work"/unpacked/lib*/pkgconfig) pkg-config --cflags primcache_c)
+quietly "${CC:-cc}" -fsyntax-only consumer/c_0_2.c "${flags[@]}"
+
 say "checking: the tool, which must load nothing from the checkout"
 for place in installed unpacked; do
   if ldd "$place/bin/primcache" | grep -F -e "$root" -e 'not found'; then fail "$place needs the above"; fi
@@ -62,6 +69,10 @@ quietly git -C source init --initial-branch main
 quietly git -C source add --all
 quietly git -C source -c user.name=check -c user.email=check@invalid commit --message source
 consume from-git -DGIT_URL="file://$work/source" -DCMAKE_PREFIX_PATH="$packages" -DBUILD_SHARED_LIBS=ON
+
+# FetchContent has built it so; this shows that a plain folder is found as well.
+say "checking: add_subdirectory"
+quietly cmake -S consumer -B from-folder -DFOLDER="$work/source" -DCMAKE_PREFIX_PATH="$packages"
 
 say "checking: sonames and hidden symbols"
 libraries=from-git/_deps/primcache-build/src
