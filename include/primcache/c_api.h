@@ -44,7 +44,8 @@ typedef struct primcache_context primcache_context;
 #define PRIMCACHE_ON 1
 #define PRIMCACHE_OFF (-1)
 
-/* What is zero takes its PRIMCACHE_* variable, and without that its default. */
+/* What is zero takes its PRIMCACHE_* variable, and without that its default. To
+ * turn caching off, call primcache_set_capacity() with 0. */
 typedef struct primcache_options {
   size_t struct_size;
   size_t capacity;
@@ -67,6 +68,7 @@ primcache_status primcache_set_capacity(primcache_context* context,
                                         size_t primitives);
 primcache_status primcache_set_budget(primcache_context* context, size_t bytes);
 primcache_status primcache_clear(primcache_context* context);
+/* PRIMCACHE_UNLIMITED evicts nothing, and 0 everything. */
 primcache_status primcache_trim(primcache_context* context, size_t keep_bytes);
 
 /* Sessions: session.h. The first three are the calling thread's. */
@@ -99,7 +101,7 @@ void primcache_weights_destroy(primcache_weights* weights);
 
 /* Ops: ops.h. A tensor is on the context's device, and has any strides that are
  * not negative. DLPack does not say how large a buffer is, so that cannot be
- * checked. Names are those of the text form, such as "eltwise_relu". */
+ * checked. docs/ops.md lists the names, such as "eltwise_relu". */
 
 /* One of the two. */
 typedef struct primcache_operand {
@@ -107,15 +109,20 @@ typedef struct primcache_operand {
   const primcache_weights* weights;
 } primcache_operand;
 
+/* In a list, each is `struct_size` bytes after the one before. */
 typedef struct primcache_post_op {
   size_t struct_size;
   const char* algorithm;
-  /* These have no defaults: "sum" wants an alpha of 1. */
+  /* Here zero means zero, and makes "sum" or "eltwise_hardswish" give nothing.
+   */
   float alpha;
   float beta;
   /* Of a binary one. */
   const DLTensor* operand;
 } primcache_post_op;
+
+/* Sets alpha and beta to the usual ones for the algorithm. */
+primcache_status primcache_post_op_set_usual(primcache_post_op* post_op);
 
 typedef struct primcache_sizes {
   const int64_t* values;

@@ -50,7 +50,8 @@ struct Options {
   // Calls malloc_trim() after evictions, without which glibc keeps the memory.
   // PRIMCACHE_RETURN_MEMORY; true.
   std::optional<bool> return_memory = {};
-  // inspect.h names their variables. Both are off by default.
+  // inspect.h names their variables, none of which is read for one that is set.
+  // Both are off by default.
   std::optional<DumpOptions> dump = {};
   std::optional<CompareOptions> compare = {};
   // Where ops run outside a StreamScope.
@@ -97,7 +98,8 @@ class Context {
   // Not OK if a setting is malformed, or if the headers of primcache or of
   // oneDNN are not those of its library. Every op then returns this status.
   absl::Status status() const;
-  // Options::device, as it was resolved. Needs status() to be OK.
+  // Options::device, as it was resolved. If status() is not OK, it is named
+  // "none" and can do nothing.
   const Device& device() const;
 
   // Frees the session's entries, and each primitive that only it used. The ID
@@ -123,7 +125,7 @@ class Context {
   absl::Status SetCompare(CompareOptions options);
 
   // Waits for the warm-up from Options::manifest, and for the compiles in the
-  // background.
+  // background. A WarmUp of your own has its Wait().
   void AwaitBackgroundWork();
 
   Stats GetStats() const;

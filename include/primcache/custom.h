@@ -1,7 +1,7 @@
 // Caller-made primitives, for what the typed ops do not cover. They have the
 // same sessions, limits and counters. This header includes oneDNN's.
 //
-// Everything here is thread-safe.
+// Thread-safe, but for the two methods that are for one thread.
 
 #ifndef PRIMCACHE_CUSTOM_H_
 #define PRIMCACHE_CUSTOM_H_
@@ -86,7 +86,8 @@ using PrimitiveFactory =
 absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
                                        PrimitiveFactory factory);
 
-// The engine of the calling thread's ops. Needs `context.status()` to be OK.
+// The engine of the calling thread's ops. Empty if the context's status is not
+// OK.
 const dnnl::engine& EngineOf(const Context& context);
 
 // The embedder's own engine, for Options::device. Each engine object has its

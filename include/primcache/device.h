@@ -121,7 +121,7 @@ class DeviceStream {
 // their tensors. Scopes nest. Destroy one on the thread that made it.
 class StreamScope {
  public:
-  explicit StreamScope(DeviceStream stream);
+  [[nodiscard]] explicit StreamScope(DeviceStream stream);
   ~StreamScope();
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;

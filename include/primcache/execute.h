@@ -16,8 +16,8 @@ namespace primcache {
 #pragma GCC visibility push(default)
 
 // As the typed call for the same op, with which it shares entries. There is a
-// buffer for each operand, in their order; a registered one takes
-// Weights::buffer().
+// buffer for each operand, in their order, and outputs' are written; a
+// registered one takes Weights::buffer().
 absl::Status Execute(Context& context, const Signature& signature,
                      std::span<const Buffer> buffers);
 

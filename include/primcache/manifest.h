@@ -2,7 +2,7 @@
 // holds signatures only, so it suits any machine and any version of oneDNN.
 // docs/formats.md describes the file.
 //
-// A plain value: any number of threads may read one.
+// A plain value: any number of threads may read one, while none changes it.
 
 #ifndef PRIMCACHE_MANIFEST_H_
 #define PRIMCACHE_MANIFEST_H_

@@ -1,5 +1,5 @@
 // The typed ops. Each finds or compiles its primitive and runs it on the
-// caller's buffers. docs/ops.md has the shapes and formulas.
+// caller's buffers. docs/ops.md has the formulas and output sizes.
 //
 // All are thread-safe. An op that is refused says why, and has written nothing
 // and changed nothing in the cache. An output must not overlap another tensor,
@@ -24,9 +24,11 @@ namespace primcache {
 class PostOp {
  public:
   // An eltwise algorithm, or kAccumulate with its scale as alpha.
-  PostOp(Algorithm algorithm, float alpha, float beta = 0)
+  // What is left out has the algorithm's usual value.
+  PostOp(Algorithm algorithm, float alpha, float beta)
       : desc_{algorithm, alpha, beta} {}
-  // With the algorithm's usual alpha and beta.
+  PostOp(Algorithm algorithm, float alpha)
+      : PostOp(algorithm, alpha, UsualParameters(algorithm).beta) {}
   PostOp(Algorithm algorithm) : desc_(UsualParameters(algorithm)) {}
   // A binary algorithm. `operand` is broadcast to dst.
   PostOp(Algorithm algorithm, const ConstTensor& operand)
@@ -125,7 +127,7 @@ absl::Status Deconvolution(Context& context, const ConstTensor& src,
                            const ConstTensor& weights, const Tensor& dst,
                            const ConvolutionOptions& options = {});
 
-// The lists are as for a convolution.
+// The lists are as for a convolution, so strides are 1 if left out.
 struct PoolingOptions {
   Algorithm algorithm = Algorithm::kMaxPool;
   Dims kernel = {};

@@ -1,4 +1,6 @@
 // Stages the next batches on the device while the current one computes.
+//
+// A loader is not thread-safe: one thread at a time may use it.
 
 #ifndef PRIMCACHE_PREFETCH_H_
 #define PRIMCACHE_PREFETCH_H_
@@ -36,7 +38,6 @@ struct PrefetchOptions {
   std::vector<Format> formats = {};
 };
 
-// For one thread at a time.
 class PrefetchLoader {
  public:
   using Batch = std::span<const Tensor>;

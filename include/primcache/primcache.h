@@ -1,4 +1,5 @@
-// All that a kernel needs for the typed ops.
+// All that a kernel needs for the typed ops. Each header says what in it is
+// thread-safe. No namespace named `internal` is for callers.
 
 #ifndef PRIMCACHE_PRIMCACHE_H_
 #define PRIMCACHE_PRIMCACHE_H_

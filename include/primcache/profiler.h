@@ -88,7 +88,7 @@ class Profiler {
 // Records its lifetime as a named span. Destroy it on the thread that made it.
 class ProfiledRange {
  public:
-  explicit ProfiledRange(std::string_view name);
+  [[nodiscard]] explicit ProfiledRange(std::string_view name);
   ~ProfiledRange();
   ProfiledRange(const ProfiledRange&) = delete;
   ProfiledRange& operator=(const ProfiledRange&) = delete;

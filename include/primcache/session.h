@@ -6,7 +6,9 @@
 //   any other ID      Threads share entries until Context::DropSession().
 //
 // Everything here reads or changes the calling thread's own settings, which
-// apply to every context. A new thread starts in the default session.
+// apply to every context, so all of it is thread-safe. A new thread starts in
+// the default session. Prefer a SessionScope; the setters are for a framework
+// that has no scope to put one in.
 
 #ifndef PRIMCACHE_SESSION_H_
 #define PRIMCACHE_SESSION_H_
@@ -40,9 +42,10 @@ size_t get_cur_shape_capacity();
 // Scopes nest. Destroy one on the thread that made it.
 class SessionScope {
  public:
-  explicit SessionScope(SessionId id);
+  [[nodiscard]] explicit SessionScope(SessionId id);
   // The clearing session, with this input shape and shape capacity.
-  SessionScope(std::string_view input_shape, size_t shape_capacity);
+  [[nodiscard]] SessionScope(std::string_view input_shape,
+                             size_t shape_capacity);
   ~SessionScope();
   SessionScope(const SessionScope&) = delete;
   SessionScope& operator=(const SessionScope&) = delete;

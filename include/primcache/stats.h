@@ -25,7 +25,7 @@ struct Counters {
   uint64_t compiles = 0;   // Misses that had to compile a primitive.
   uint64_t evictions = 0;  // Primitives that a limit pushed out.
   std::chrono::nanoseconds compile_time{0};
-  // Compiles of what a limit had evicted. Close, but not exact.
+  // Compiles of what a limit had evicted or kept out. Close, but not exact.
   uint64_t recompiles = 0;
 
   friend bool operator==(const Counters&, const Counters&) = default;

@@ -165,6 +165,8 @@ inline constexpr DataType kDataTypeOf<int8_t> = DataType::kS8;
 template <>
 inline constexpr DataType kDataTypeOf<uint8_t> = DataType::kU8;
 
+namespace internal {
+
 template <typename Range>
 using ElementOf =
     std::remove_cvref_t<decltype(*std::data(std::declval<Range&>()))>;
@@ -176,6 +178,8 @@ template <typename Range>
 concept WritableElements = Elements<Range> && requires(Range& range) {
   static_cast<void*>(std::data(range));
 };
+
+}  // namespace internal
 
 // The caller's memory.
 struct Buffer {
@@ -193,12 +197,14 @@ class ConstTensor {
   constexpr ConstTensor(const void* data, size_t bytes, const TensorDesc& desc)
       : buffer_{data, bytes}, desc_(desc) {}
   // `dims` is a list in braces, a Dims or any container of integers.
-  template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
+  template <internal::Elements Range,
+            typename Sizes = std::initializer_list<int64_t>>
   constexpr ConstTensor(const Range& values, const Sizes& dims)
       : buffer_{std::data(values),
-                std::size(values) * sizeof(ElementOf<Range>)},
-        desc_{kDataTypeOf<ElementOf<Range>>, Dims(dims), Layout()} {}
-  template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
+                std::size(values) * sizeof(internal::ElementOf<Range>)},
+        desc_{kDataTypeOf<internal::ElementOf<Range>>, Dims(dims), Layout()} {}
+  template <internal::Elements Range,
+            typename Sizes = std::initializer_list<int64_t>>
   constexpr ConstTensor(const Range& values, const Sizes& dims,
                         const Layout& layout)
       : ConstTensor(values, dims) {
@@ -226,11 +232,11 @@ class Tensor : public ConstTensor {
   constexpr Tensor() {}
   constexpr Tensor(void* data, size_t bytes, const TensorDesc& desc)
       : ConstTensor(data, bytes, desc) {}
-  template <WritableElements Range,
+  template <internal::WritableElements Range,
             typename Sizes = std::initializer_list<int64_t>>
   constexpr Tensor(Range&& values, const Sizes& dims)
       : ConstTensor(values, dims) {}
-  template <WritableElements Range,
+  template <internal::WritableElements Range,
             typename Sizes = std::initializer_list<int64_t>>
   constexpr Tensor(Range&& values, const Sizes& dims, const Layout& layout)
       : ConstTensor(values, dims, layout) {}

@@ -45,10 +45,12 @@ struct WarmOptions {
 
 // Works in the background, the hottest op first, for the device of the calling
 // thread's ops. What it compiles serves every session and thread. A request
-// that comes early waits only for its own op. Thread-safe.
+// that comes early waits only for its own op. Thread-safe. The context must
+// outlive it; the manifest need not.
 class WarmUp {
  public:
-  WarmUp(Context& context, const Manifest& manifest, WarmOptions options = {});
+  [[nodiscard]] WarmUp(Context& context, const Manifest& manifest,
+                       WarmOptions options = {});
   // Cancels, and waits for the compiles under way.
   ~WarmUp();
   WarmUp(const WarmUp&) = delete;

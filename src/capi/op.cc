@@ -1,9 +1,12 @@
 #include "capi/op.h"
 
 #include <span>
+#include <string>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace primcache::capi {
@@ -13,8 +16,16 @@ template <typename Enum>
 Enum Named(const char* name, std::string_view what) {
   if (const std::optional<Enum> value = FromName<Enum>(&Needed(name, what)))
     return *value;
+  std::string like;
+  for (int value = 0; FromName<Enum>(Name(static_cast<Enum>(value))); ++value) {
+    const std::string_view known = Name(static_cast<Enum>(value));
+    if (!std::is_same_v<Enum, Algorithm> ||
+        (*name != '\0' && absl::StrContains(known, name)))
+      absl::StrAppend(&like, like.empty() ? "; try " : ", ", known);
+  }
   throw std::invalid_argument(
-      absl::StrCat(what, " \"", absl::CHexEscape(name), "\" is not known"));
+      absl::StrCat(what, " \"", absl::CHexEscape(name), "\" is not known",
+                   like.empty() ? "; docs/ops.md lists the names" : like));
 }
 
 }  // namespace
@@ -132,3 +143,17 @@ void Op::AddAttributes(const primcache_attributes& attributes) {
 }
 
 }  // namespace primcache::capi
+
+primcache_status primcache_post_op_set_usual(primcache_post_op* post_op) {
+  namespace capi = primcache::capi;
+  return capi::Answer([&] {
+    primcache_post_op filled =
+        capi::Read(&capi::Needed(post_op, "the post-op"));
+    const primcache::PostOp usual(
+        capi::Named<primcache::Algorithm>(filled.algorithm, "the post-op"));
+    filled.alpha = usual.desc().alpha;
+    filled.beta = usual.desc().beta;
+    capi::Write(filled, *post_op);
+    return absl::OkStatus();
+  });
+}

@@ -120,13 +120,20 @@ absl::StatusOr<Device> Device::OnThreadPool(std::shared_ptr<ThreadPool> pool) {
   });
 }
 
-DeviceKind Device::kind() const { return engine_->kind(); }
-int Device::index() const { return engine_->index(); }
-std::string Device::name() const { return engine_->name(); }
-bool Device::asynchronous() const { return engine_->asynchronous(); }
+DeviceKind Device::kind() const {
+  return engine_ != nullptr ? engine_->kind() : DeviceKind::kCpu;
+}
+int Device::index() const { return engine_ != nullptr ? engine_->index() : -1; }
+std::string Device::name() const {
+  return engine_ != nullptr ? engine_->name() : "none";
+}
+bool Device::asynchronous() const {
+  return engine_ != nullptr && engine_->asynchronous();
+}
 
 // oneDNN does not give a GPU's model.
 std::string Device::description() const {
+  if (engine_ == nullptr) return "no device";
   return kind() == DeviceKind::kXpu
              ? "GPU, with SYCL"
              : absl::StrCat(ProcessorModel(), ", with ",
@@ -135,6 +142,7 @@ std::string Device::description() const {
 
 absl::StatusOr<DeviceTensor> Device::Allocate(const TensorDesc& desc) const {
   return device::Guard([&]() -> absl::StatusOr<DeviceTensor> {
+    if (engine_ == nullptr) return device::NoDevice();
     RETURN_IF_ERROR(engine_->CheckUsable());
     ASSIGN_OR_RETURN(const size_t bytes, ByteSize(desc));
     // A memory object does not keep its engine.
@@ -147,11 +155,13 @@ absl::StatusOr<DeviceTensor> Device::Allocate(const TensorDesc& desc) const {
 
 absl::StatusOr<DeviceStream> Device::NewStream() const {
   return device::Guard([&]() -> absl::StatusOr<DeviceStream> {
+    if (engine_ == nullptr) return device::NoDevice();
     return Handles::Wrap(device::Stream::Make(engine_));
   });
 }
 
 absl::Status Device::Synchronize() const {
+  if (engine_ == nullptr) return device::NoDevice();
   return device::Guard([&] {
     absl::Status status;
     for (const auto& stream : device::Stream::Busy(engine_.get()))

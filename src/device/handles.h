@@ -15,6 +15,8 @@ struct Handles {
   static Device Wrap(std::shared_ptr<const Engine> engine) {
     return Device(std::move(engine));
   }
+  // The device of a context whose status is not OK.
+  static Device None() { return Device(nullptr); }
   static DeviceStream Wrap(std::shared_ptr<Stream> stream) {
     return DeviceStream(std::move(stream));
   }
@@ -23,6 +25,11 @@ struct Handles {
   }
   static Stream& Of(const DeviceStream& stream) { return *stream.stream_; }
 };
+
+inline absl::Status NoDevice() {
+  return absl::FailedPreconditionError(
+      "the device is that of a context whose status is not OK");
+}
 
 }  // namespace primcache::device
 

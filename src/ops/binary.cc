@@ -9,8 +9,8 @@ namespace primcache::ops {
 namespace {
 
 absl::Status Check(Signature& op) {
-  RETURN_IF_ERROR(
-      ExpectAlgorithm(op, Algorithm::kAdd, Algorithm::kGreaterEqual));
+  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kAdd, Algorithm::kGreaterEqual,
+                                  "one from kAdd to kGreaterEqual"));
   const std::vector<TensorDesc*> sources = All(op, Arg::kSrc);
   const std::vector<TensorDesc*> scales = All(op, Arg::kSrcScale);
   if (sources.size() != 2)

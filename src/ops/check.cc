@@ -43,7 +43,7 @@ absl::Status CheckOperands(Signature& signature, const Family& family) {
         !(IsWeights(operand.arg) && family.compute_bound)) {
       return Invalid(Name(operand.arg),
                      " cannot be registered; only the weights of a product or "
-                     "a convolution can");
+                     "a convolution can, so pass the plain tensor");
     }
     if (IsOutput(operand.arg) && OverlapsItself(operand.desc)) {
       return Invalid(Name(operand.arg), ": under the strides ",
@@ -58,11 +58,24 @@ absl::Status CheckFields(const Signature& signature, const Family& family) {
   absl::Status status;
   ForEachField([&](Field field, std::string_view name, auto member) {
     if (!family.fields.contains(field) && !IsDefault(signature, member)) {
-      status.Update(Invalid("it takes no ", name));
+      const bool rms = field == Field::kAlgorithm &&
+                       signature.algorithm == Algorithm::kRmsNorm;
+      status.Update(
+          rms ? Invalid("only a layer normalization can be an RMS norm")
+              : Invalid("it takes no ", name));
     }
   });
   if (signature.math > MathMode::kAny) return Invalid("no such math mode");
   return status;
+}
+
+absl::Status CheckShapes(Signature& signature, const Family& family) {
+  absl::Status status = family.check(signature);
+  const TensorDesc* src = signature.Find(Arg::kSrc);
+  if (status.ok() || src == nullptr || src->dims.size() < 4 ||
+      !IsChannelsLast(*src))
+    return status;
+  return Invalid(status.message(), " (dims are N, C, H, W in every layout)");
 }
 
 absl::Status CheckPostOps(Signature& signature, const Family& family) {
@@ -100,7 +113,7 @@ absl::StatusOr<Canonical> Canonicalize(Signature signature) {
   if (family == nullptr) return Invalid("this is not a typed op");
   RETURN_IF_ERROR(CheckOperands(signature, *family));
   RETURN_IF_ERROR(CheckFields(signature, *family));
-  RETURN_IF_ERROR(family->check(signature));
+  RETURN_IF_ERROR(CheckShapes(signature, *family));
   RETURN_IF_ERROR(CheckPostOps(signature, *family));
   RETURN_IF_ERROR(CheckQuantization(signature));
 
@@ -172,12 +185,13 @@ absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
 }
 
 absl::Status ExpectAlgorithm(const Signature& signature, Algorithm first,
-                             Algorithm last) {
+                             Algorithm last, std::string_view enumerators) {
   if (signature.algorithm >= first && signature.algorithm <= last) {
     return absl::OkStatus();
   }
   return Invalid("the algorithm is ", Name(signature.algorithm),
-                 " but must be one from ", Name(first), " to ", Name(last));
+                 " but must be ", enumerators, " (", Name(first),
+                 first == last ? "" : absl::StrCat(" to ", Name(last)), ")");
 }
 
 absl::Status CheckEltwiseFunction(const PostOpDesc& function) {

@@ -43,7 +43,7 @@ absl::Status ExpectType(const Signature& signature, Arg arg, DataType type);
 absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
                         int most);
 absl::Status ExpectAlgorithm(const Signature& signature, Algorithm first,
-                             Algorithm last);
+                             Algorithm last, std::string_view enumerators);
 absl::Status CheckEltwiseFunction(const PostOpDesc& function);
 // Gives `desc` the rank of `target`, whose dims it must have or else 1.
 absl::Status Broadcast(TensorDesc& desc, std::string_view name,

@@ -44,7 +44,7 @@ absl::Status Check(Signature& op) {
                    kPlaces(op, Spatial(src, spatial),
                            Spatial(op.Find(Arg::kWeights)->dims, spatial)));
   RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
-  return ExpectDims(op, Arg::kDst, Join({src[0], outputs}, places));
+  return ExpectWindowedDst(op, Join({src[0], outputs}, places));
 }
 
 // With nothing to read, the result is that of a 1x1 convolution over zeros.

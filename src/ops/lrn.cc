@@ -8,7 +8,8 @@ namespace {
 
 absl::Status Check(Signature& op) {
   RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kAcrossChannels,
-                                  Algorithm::kWithinChannel));
+                                  Algorithm::kWithinChannel,
+                                  "kAcrossChannels or kWithinChannel"));
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 2, 5));
   RETURN_IF_ERROR(ResolveKernel(op, 1));
   // An even window has no centre, and frameworks differ on where it lies.

@@ -38,8 +38,8 @@ absl::Status CheckBatch(Signature& op) {
 
 absl::Status CheckLayer(Signature& op) {
   if (op.algorithm != Algorithm::kNone) {
-    RETURN_IF_ERROR(
-        ExpectAlgorithm(op, Algorithm::kRmsNorm, Algorithm::kRmsNorm));
+    RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kRmsNorm,
+                                    Algorithm::kRmsNorm, "kRmsNorm"));
     if (op.Find(Arg::kMean) != nullptr)
       return Invalid("an RMS norm takes no mean");
   }

@@ -7,8 +7,9 @@ namespace primcache::ops {
 namespace {
 
 absl::Status Check(Signature& op) {
-  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kMaxPool,
-                                  Algorithm::kAveragePoolWithPadding));
+  RETURN_IF_ERROR(ExpectAlgorithm(
+      op, Algorithm::kMaxPool, Algorithm::kAveragePoolWithPadding,
+      "kMaxPool, kAveragePool or kAveragePoolWithPadding"));
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 3, 5));
   const Dims& src = op.Find(Arg::kSrc)->dims;
   const int spatial = src.size() - 2;
@@ -26,7 +27,7 @@ absl::Status Check(Signature& op) {
                      " window would cover only padding");
     }
   }
-  return ExpectDims(op, Arg::kDst, Join({src[0], src[1]}, places));
+  return ExpectWindowedDst(op, Join({src[0], src[1]}, places));
 }
 
 dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {

@@ -11,7 +11,8 @@ namespace {
 using enum Algorithm;
 
 absl::Status Check(Signature& op) {
-  RETURN_IF_ERROR(ExpectAlgorithm(op, kReduceMax, kReducePowerFloored));
+  RETURN_IF_ERROR(ExpectAlgorithm(op, kReduceMax, kReducePowerFloored,
+                                  "one that starts with kReduce"));
   const Dims& src = op.Find(Arg::kSrc)->dims;
   RETURN_IF_ERROR(ExpectRank(op, Arg::kDst, src.size(), src.size()));
   TensorDesc& dst = *op.Find(Arg::kDst);

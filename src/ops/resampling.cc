@@ -7,8 +7,9 @@ namespace primcache::ops {
 namespace {
 
 absl::Status Check(Signature& op) {
-  RETURN_IF_ERROR(
-      ExpectAlgorithm(op, Algorithm::kNearest, Algorithm::kInterpolate));
+  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kNearest,
+                                  Algorithm::kInterpolate,
+                                  "kNearest or kInterpolate"));
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 3, 5));
   const Dims& src = op.Find(Arg::kSrc)->dims;
   RETURN_IF_ERROR(ExpectRank(op, Arg::kDst, src.size(), src.size()));

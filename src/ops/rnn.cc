@@ -10,7 +10,9 @@ namespace {
 using enum Algorithm;
 
 absl::Status CheckCell(const Signature& op) {
-  RETURN_IF_ERROR(ExpectAlgorithm(op, kVanillaRnn, kGruLinearBeforeReset));
+  RETURN_IF_ERROR(
+      ExpectAlgorithm(op, kVanillaRnn, kGruLinearBeforeReset,
+                      "kVanillaRnn, kLstm, kGru or kGruLinearBeforeReset"));
   if (op.direction > Direction::kBothSummed)
     return Invalid("no such direction");
   const bool known = op.activation == kRelu || op.activation == kTanh ||

@@ -7,8 +7,9 @@ namespace {
 
 absl::Status Check(Signature& op) {
   const Dims& src = op.Find(Arg::kSrc)->dims;
-  RETURN_IF_ERROR(
-      ExpectAlgorithm(op, Algorithm::kSoftmax, Algorithm::kLogSoftmax));
+  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kSoftmax,
+                                  Algorithm::kLogSoftmax,
+                                  "kSoftmax or kLogSoftmax"));
   RETURN_IF_ERROR(ResolveAxis(op, src.size()));
   return ExpectDims(op, Arg::kDst, src);
 }

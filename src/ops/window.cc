@@ -44,6 +44,15 @@ absl::Status ResolveWindow(Signature& signature, int spatial) {
   return absl::OkStatus();
 }
 
+absl::Status ExpectWindowedDst(const Signature& signature, const Dims& dims) {
+  absl::Status status = ExpectDims(signature, Arg::kDst, dims);
+  if (status.ok()) return status;
+  return Invalid(status.message(), ", with strides ",
+                 DimsText(signature.strides), " and padding ",
+                 DimsText(signature.pad_begin), " and ",
+                 DimsText(signature.pad_end));
+}
+
 absl::Status ResolveKernel(Signature& signature, int spatial) {
   if (signature.kernel.empty()) return Invalid("the kernel's size is missing");
   return Resolve(signature.kernel, "kernel", Repeat(spatial, 1), 1);

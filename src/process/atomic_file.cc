@@ -1,5 +1,6 @@
 #include "process/atomic_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,21 @@
 #include "absl/strings/str_cat.h"
 
 namespace primcache::process {
+namespace {
+
+// Fails for a pipe with no reader, where fopen() would wait for one for ever.
+std::FILE* OpenInPlace(const std::string& path) {
+  const int descriptor =
+      open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return nullptr;
+  std::FILE* file = fcntl(descriptor, F_SETFL, O_APPEND) == 0
+                        ? fdopen(descriptor, "a")
+                        : nullptr;
+  if (file == nullptr) close(descriptor);
+  return file;
+}
+
+}  // namespace
 
 absl::Status WriteAtomically(const std::string& path,
                              absl::FunctionRef<void(std::FILE*)> write) {
@@ -36,7 +52,11 @@ absl::Status WriteAtomically(const std::string& path,
                               ".tmp");
 
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      std::fopen(written.c_str(), in_place ? "ae" : "wxe"), std::fclose);
+      in_place ? OpenInPlace(path) : std::fopen(written.c_str(), "wxe"),
+      std::fclose);
+  if (file == nullptr && errno == ENXIO)
+    return absl::FailedPreconditionError("cannot write " + path +
+                                         ": nothing is reading it");
   if (file == nullptr) return failure();
   absl::Cleanup remove = [&] {
     if (!in_place) unlink(written.c_str());

@@ -7,14 +7,23 @@
 
 namespace primcache::runtime {
 
-absl::StatusOr<store::Made> CompilePlan(const Signature& signature,
-                                        const ops::Target& target,
-                                        const Settings& settings) {
+absl::StatusOr<store::Made> MakePlan(const Settings& settings,
+                                     CompileStep compile) {
   return TraceCompile([&]() -> absl::StatusOr<store::Made> {
-    ASSIGN_OR_RETURN(ops::Plan plan, device::Guard([&] {
-                       return ops::Compile(signature, target);
-                     }));
+    ASSIGN_OR_RETURN(ops::Plan plan, device::Guard(compile));
     return CachedPlan::Make(std::move(plan), settings);
+  });
+}
+
+absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,
+                                            int threads, store::Purpose purpose,
+                                            CompileStep compile) {
+  purpose.thread = ThreadRecord::Get().token;
+  return runtime.store().Prepare(View(key), key.kind(), purpose, [&] {
+    absl::StatusOr<store::Made> made;
+    device::CompileFor(threads,
+                       [&] { made = MakePlan(runtime.settings(), compile); });
+    return made;
   });
 }
 
@@ -25,16 +34,10 @@ absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
   const process::LongSection section;
   RETURN_IF_ERROR(process::MayWorkInBackground());
   Key key(signature);
-  TargetBits{target.engine->id(), target.threads, target.math}.End(key);
-  purpose.thread = ThreadRecord::Get().token;
+  TargetBits::Of(target).End(key);
   absl::StatusOr<store::Prepared> prepared =
-      runtime.store().Prepare(View(key), signature.kind, purpose, [&] {
-        absl::StatusOr<store::Made> made;
-        device::CompileFor(target.threads, [&] {
-          made = CompilePlan(signature, target, runtime.settings());
-        });
-        return made;
-      });
+      PreparePlan(runtime, key, target.threads, purpose,
+                  [&] { return ops::Compile(signature, target); });
   TraceCacheBytes(runtime);
   return prepared;
 }

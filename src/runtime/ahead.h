@@ -1,20 +1,30 @@
-// Compiling an op that no call is waiting for. Thread-safe.
+// Compiling a plan for the store, also ahead of any call. Thread-safe.
 
 #ifndef PRIMCACHE_RUNTIME_AHEAD_H_
 #define PRIMCACHE_RUNTIME_AHEAD_H_
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ops/plan.h"
 #include "runtime/runtime.h"
+#include "signature/key.h"
 
 namespace primcache::runtime {
 
-// For a canonical signature that has no layout left open.
-absl::StatusOr<store::Made> CompilePlan(const Signature& signature,
-                                        const ops::Target& target,
-                                        const Settings& settings);
+using CompileStep = absl::FunctionRef<absl::StatusOr<ops::Plan>()>;
 
-// As Store::Prepare(). Stops with an error once the process is exiting.
+// Runs `compile`, guarded and traced, and makes a value for the store of its
+// plan.
+absl::StatusOr<store::Made> MakePlan(const Settings& settings,
+                                     CompileStep compile);
+
+// As Store::Prepare(), with `compile` seeing `threads` threads.
+absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,
+                                            int threads, store::Purpose purpose,
+                                            CompileStep compile);
+
+// The same, for a canonical signature that has no layout left open. Stops with
+// an error once the process is exiting.
 absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
                                              const Signature& signature,
                                              const ops::Target& target,

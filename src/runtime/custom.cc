@@ -96,7 +96,9 @@ std::shared_ptr<void>& Primitive::thread_state() const {
 }
 
 const dnnl::engine& EngineOf(const Context& context) {
-  return runtime::Runtime::Of(context).engine()->native();
+  static const auto* const none = new dnnl::engine();
+  const runtime::Runtime& runtime = runtime::Runtime::Of(context);
+  return runtime.Usable() ? runtime.engine()->native() : *none;
 }
 
 dnnl::memory::desc Primitive::ArgumentDesc(int id) const {

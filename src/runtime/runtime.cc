@@ -27,6 +27,7 @@ Runtime::Runtime(Settings settings)
   if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
+  if (!status().ok()) settings_.device = device::Handles::None();
   trace::SetDeviceWait([] {
     for (const auto& stream : device::Stream::Busy())
       stream->Wait().IgnoreError();

@@ -14,6 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "device/handles.h"
 #include "signature/errors.h"
 
 namespace primcache {
@@ -150,6 +151,8 @@ Settings Settings::From(const Options& options) {
     from_variable("PRIMCACHE_COMPARE_OPS", ParseKinds, settings.compare.ops);
   }
   settings.device = options.device;
+  if (settings.device && device::Handles::Of(*settings.device) == nullptr)
+    status.Update(device::NoDevice());
   if (!settings.device)
     from_variable("PRIMCACHE_DEVICE", Device::Select, settings.device);
   if (!settings.device && status.ok()) {

@@ -61,6 +61,9 @@ struct TargetBits {
             static_cast<int>(bits >> 4 & 0xfffff),
             static_cast<MathMode>(bits & 0xf)};
   }
+  static TargetBits Of(const ops::Target& target) {
+    return {target.engine->id(), target.threads, target.math};
+  }
   [[gnu::always_inline]] void End(auto& key) const {
     key.EndSignature(static_cast<uint64_t>(math) |
                      static_cast<uint64_t>(threads & 0xfffff) << 4 |

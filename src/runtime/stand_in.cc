@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/any_rows.h"
+#include "runtime/ahead.h"
 #include "runtime/background_compiler.h"
 #include "runtime/observe.h"
 #include "runtime/submission.h"
@@ -24,21 +25,12 @@ std::shared_ptr<const store::Node> StandInFor(Runtime& runtime,
   constexpr uint64_t kStandIn = 2;
   const Key matmul(any.matmul);
   Key key(OpKind::kCustom);
-  TargetBits{target.engine->id(), target.threads, target.math}.End(key);
+  TargetBits::Of(target).End(key);
   key.Add(kStandIn);
   for (uint64_t word : matmul.words()) key.Add(word);
-  absl::StatusOr<store::Prepared> prepared = runtime.store().Prepare(
-      View(key), OpKind::kCustom,
-      {.thread = ThreadRecord::Get().token, .evicts = evicts}, [&] {
-        return TraceCompile([&]() -> absl::StatusOr<store::Made> {
-          absl::StatusOr<ops::Plan> plan;
-          device::CompileFor(target.threads, [&] {
-            plan = device::Guard([&] { return any.Compile(target); });
-          });
-          RETURN_IF_ERROR(plan.status());
-          return CachedPlan::Make(*std::move(plan), runtime.settings());
-        });
-      });
+  absl::StatusOr<store::Prepared> prepared =
+      PreparePlan(runtime, key, target.threads, {.evicts = evicts},
+                  [&] { return any.Compile(target); });
   if (!prepared.ok() || prepared->node == nullptr ||
       CachedPlan::Of(*prepared->node->value).steps.empty())
     return nullptr;

@@ -13,9 +13,18 @@
 
 namespace primcache {
 
+// Newer abseil would note this line in the status, and print it to the user.
+inline absl::Status Failure(absl::StatusCode code, std::string_view message) {
+#if ABSL_LTS_RELEASE_VERSION >= 20260526
+  return {code, message, absl::SourceLocation()};
+#else
+  return {code, message};
+#endif
+}
+
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
+  return Failure(absl::StatusCode::kInvalidArgument, absl::StrCat(parts...));
 }
 
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
@@ -29,7 +38,8 @@ inline absl::Status About(std::string_view subject,
                           const absl::Status& status) {
   if (status.ok()) return status;
   try {
-    return {status.code(), absl::StrCat(subject, ": ", status.message())};
+    return Failure(status.code(),
+                   absl::StrCat(subject, ": ", status.message()));
   } catch (const std::bad_alloc&) {
     return status;
   }

@@ -127,23 +127,32 @@ bool Read(std::string_view text, PostOpDesc& post_op) {
          (parts.size() < 3 || Read(parts[2], post_op.beta));
 }
 
-bool ReadItem(std::string_view item, Signature& signature) {
+// What is wrong with it, or null.
+const char* ReadItem(std::string_view item, Signature& signature) {
   const Parts parts = absl::StrSplit(item, '=');
-  if (parts.size() != 2) return false;
+  if (parts.size() != 2) return "is not NAME=VALUE";
   if (parts[0] == "post_op") {
-    return Read(parts[1], signature.post_ops.emplace_back());
+    return Read(parts[1], signature.post_ops.emplace_back())
+               ? nullptr
+               : "is not a post-op such as post_op=eltwise_clip:0:6";
   }
   if (const std::optional<Arg> arg = FromName<Arg>(parts[0])) {
-    return Read(parts[1],
-                signature.operands.emplace_back(Operand{.arg = *arg}));
+    return Read(parts[1], signature.operands.emplace_back(Operand{.arg = *arg}))
+               ? nullptr
+               : "is not a tensor such as f32:1x3x8x8 or f32:1x3x8x8:acdb";
   }
-  bool read = false;
+  const char* fault = "names no tensor or attribute";
   ForEachField([&](Field, std::string_view name, auto member) {
-    if (name == parts[0] && IsDefault(signature, member)) {
-      read = Read(parts[1], signature.*member);
+    if (name != parts[0]) return;
+    if (!IsDefault(signature, member)) {
+      fault = "gives its attribute a second time";
+    } else {
+      fault = Read(parts[1], signature.*member)
+                  ? nullptr
+                  : "has a value that its attribute cannot take";
     }
   });
-  return read;
+  return fault;
 }
 
 std::string Quoted(std::string_view text) {
@@ -194,10 +203,8 @@ absl::StatusOr<Signature> ParseSignature(std::string_view text) {
     return Invalid("signature: ", Quoted(items[0]), " is not an op kind");
   }
   for (size_t i = 1; i < items.size(); ++i) {
-    if (!ReadItem(items[i], signature)) {
-      return Invalid("signature: ", Quoted(items[i]),
-                     " is unknown, malformed or given twice");
-    }
+    if (const char* fault = ReadItem(items[i], signature))
+      return Invalid("signature: ", Quoted(items[i]), " ", fault);
   }
   return signature;
 }

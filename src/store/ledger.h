@@ -105,7 +105,7 @@ class Ledger {
   bool Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
             const Scope& scope, Sweep& sweep);
   // For a call that ran without an entry.
-  void CountUncached(const Node& node, SessionId session);
+  void CountUncached(const Node& node, SessionId session, bool fits);
   void CountCompile(Node& node, SessionId session);
 
   // Caches a new node that has no entry. False if there is no room.

@@ -17,7 +17,8 @@ Counters& operator+=(Counters& sum, const Counters& more) {
 
 }  // namespace
 
-void Ledger::CountUncached(const Node& node, SessionId session) {
+void Ledger::CountUncached(const Node& node, SessionId session, bool fits) {
+  if (!fits) history_.NoteDeparture(node.key.view().hash, Past::kEvicted);
   ++SessionFor(session).counters.misses;
   ++CountersOf(node.kind).misses;
   NoteMiss(node, session, Miss::Sort::kNoRoom);

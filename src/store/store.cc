@@ -289,8 +289,9 @@ absl::Status Store::Fly(Flight& flight, Make make,
 
 Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,
                         FrontTable& table, const Scope& scope, Sweep& sweep) {
-  if (!cacheable || !ledger_.Fits(*slot, scope.session)) {
-    ledger_.CountUncached(*slot->node, scope.session);
+  if (const bool fits = ledger_.Fits(*slot, scope.session);
+      !cacheable || !fits) {
+    ledger_.CountUncached(*slot->node, scope.session, fits);
     slot->revoked = true;
     return {std::move(slot), true};
   }

@@ -151,6 +151,17 @@ static void TestRefusals(primcache_context* c) {
   CHECK(none == NULL);
 }
 
+static void TestUsualParameters(primcache_context* c) {
+  primcache_post_op swish = {.struct_size = sizeof(swish),
+                             .algorithm = "eltwise_hardswish"};
+  OK(primcache_post_op_set_usual(&swish));
+  GIVES(primcache_eltwise(c, "eltwise_abs", F32(in, 2), F32(out, 2), 0, 0,
+                          WITH(.post_ops = &swish, .post_op_count = 1)),
+        2.0F / 3, 5.0F / 3);
+  swish.algorithm = "hardswish";
+  REFUSED(primcache_post_op_set_usual(&swish), "eltwise_hardswish");
+}
+
 static void TestStructsOfOtherVersions(primcache_context* c) {
   struct {
     primcache_attributes known;
@@ -241,6 +252,7 @@ int main(void) {
   TestOpsWithWeights(context);
   TestOtherOps(context);
   TestRefusals(context);
+  TestUsualParameters(context);
   TestStructsOfOtherVersions(context);
   TestInstruments(context);
   TestWeightsSessionsAndManifests(context);

@@ -86,6 +86,42 @@ TEST(EveryOp, ChangingAnyOneFieldChangesTheKey) {
   }
 }
 
+// As Key(op) spells it, and then what ends a call's key.
+template <typename Encoder>
+void Spell(const Signature& op, Encoder& encoder) {
+  for (const Operand& operand : op.operands)
+    encoder.AddOperand(operand.arg, operand.desc, operand.registered);
+  ForEachField([&](Field field, std::string_view, auto member) {
+    if (!IsDefault(op, member)) encoder.AddField(field, op.*member);
+  });
+  for (const PostOpDesc& post_op : op.post_ops) encoder.AddPostOp(post_op);
+  encoder.EndSignature(1);
+  encoder.Add(0);
+}
+
+bool Matches(const Signature& stored, const Signature& called) {
+  Key key(stored.kind);
+  Spell(stored, key);
+  // With no room to spare, so that a sanitizer sees a read past the end.
+  const std::vector<uint64_t> words(key.words().begin(), key.words().end());
+  KeyMatcher matcher(words.data(), called.kind);
+  Spell(called, matcher);
+  return matcher.matches();
+}
+
+TEST(EveryOp, AMatcherTakesItsOwnKeyAndNoOther) {
+  const std::vector<Signature> ops = EveryOp();
+  for (const Signature& op : ops) {
+    for (const Signature& other : ops)
+      EXPECT_EQ(Matches(op, other), op == other);
+    for (const Signature& neighbour : Neighbours(op)) {
+      EXPECT_TRUE(Matches(neighbour, neighbour)) << ToString(neighbour);
+      EXPECT_FALSE(Matches(op, neighbour) || Matches(neighbour, op))
+          << ToString(neighbour);
+    }
+  }
+}
+
 TEST(EveryOp, TheKeyAndTheTextFormRoundTrip) {
   for (const Signature& op : EveryOp()) {
     for (const Signature& neighbour : Neighbours(op)) {

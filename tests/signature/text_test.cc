@@ -2,6 +2,7 @@
 #include <string>
 
 #include "primcache/signature.h"
+#include "support/shell.h"
 #include "support/status.h"
 
 namespace primcache::test {
@@ -29,6 +30,13 @@ TEST(TextForm, IsWhatTheManualSays) {
   EXPECT_EQ(*ParseSignature(text), op);
 }
 
+TEST(TextForm, TheManualListsEveryAlgorithm) {
+  const std::string page = Shell("cat " + Fixture("../../docs/ops.md")).out;
+  for (int value = 1; Name(static_cast<Algorithm>(value)) != "invalid"; ++value)
+    EXPECT_TRUE(Contains(
+        page, "`" + std::string(Name(static_cast<Algorithm>(value))) + "`"));
+}
+
 TEST(TextForm, KeepsEveryBitOfAFloat) {
   for (uint32_t bits : {0x80000000U, 0x00000001U, 0x3dcccccdU, 0x7f7fffffU,
                         0xff800000U, 0x7fc00123U}) {
@@ -49,7 +57,10 @@ TEST(TextForm, NamesWhatItCannotRead) {
         "colour=red", "post_op=relu", "axis=99999999999999999999"}) {
     EXPECT_FAILS(ParseSignature(std::string("matmul ") + item), item);
   }
-  EXPECT_FAILS(ParseSignature("softmax axis=1 axis=2"), "twice");
+  EXPECT_FAILS(ParseSignature("softmax axis=1 axis=2"), "a second time");
+  EXPECT_FAILS(ParseSignature("matmul post_op=relu"),
+               "such as post_op=eltwise_clip");
+  EXPECT_FAILS(ParseSignature("matmul colour=red"), "no tensor or attribute");
 }
 
 TEST(ByteSize, CountsPaddingAndGapsButNotTheGapAtTheEnd) {
