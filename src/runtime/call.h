@@ -35,11 +35,11 @@ class Call {
   Call(Encoder& encoder, std::span<Buffer> room)
       : encoder_(encoder), room_(room) {}
 
-  // Leaves out a tensor that is not present.
+  // Both leave a tensor that is not present out of a key. No key that is cached
+  // lacks one that is required, so a matcher need not ask.
   [[gnu::always_inline]] void Add(Arg arg, const ConstTensor& tensor) {
-    if (tensor.present()) [[likely]] {
+    if (std::is_same_v<Encoder, KeyMatcher> || tensor.present())
       AddPresent(arg, tensor);
-    }
   }
   [[gnu::always_inline]] void AddOptional(Arg arg, const ConstTensor& tensor) {
     if (tensor.present()) [[unlikely]] {

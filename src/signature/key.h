@@ -197,6 +197,19 @@ class KeyMatcher : public KeyEncoder<KeyMatcher> {
   [[gnu::always_inline]] void Compare(const auto& list) {
     for (const auto item : list) difference_ |= *next_++ ^ Word(item);
   }
+  // The usual ranks take no loop.
+  [[gnu::always_inline]] void Compare(const Dims& dims) {
+    const auto size = static_cast<uint32_t>(dims.size());
+    const uint64_t* const words = std::exchange(next_, next_ + size);
+    const auto differs = [&](uint32_t i) {
+      return words[i] ^ Word(dims.begin()[i]);
+    };
+    if (size == 0) return;
+    difference_ |= differs(0) | differs(size - 1);
+    if (size <= 2) return;
+    difference_ |= differs(1) | differs(size - 2);
+    for (uint32_t i = 2; i < size - 2; ++i) difference_ |= differs(i);
+  }
 
   const uint64_t* next_;
   uint64_t difference_ = 0;

@@ -6,11 +6,6 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "tbb/concurrent_hash_map.h"
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 namespace primcache::store {
 namespace {
@@ -31,57 +26,13 @@ std::shared_ptr<Slot> NewSlot(const std::shared_ptr<Node>& node,
 
 }  // namespace
 
-// Every node that is cached or being made. An accessor spins while it waits, so
-// none is held for longer than it takes to copy a pointer.
-class Store::Map {
- public:
-  std::shared_ptr<Node> Find(KeyView key) const {
-    const process::BriefSection section;
-    Nodes::const_accessor found;
-    return nodes_.find(found, key) ? found->second : nullptr;
-  }
-
-  // The node under `key`, and whether this call added it.
-  std::pair<std::shared_ptr<Node>, bool> FindOrAdd(KeyView key, OpKind kind) {
-    const process::BriefSection section;
-    Nodes::const_accessor found;
-    if (nodes_.find(found, key)) return {found->second, false};
-    auto node = std::make_shared<Node>(key, kind);
-    try {
-      nodes_.insert(found, {node->key.view(), node});
-    } catch (const std::bad_alloc&) {
-      // TBB grows its table after inserting, so the node may be in all the
-      // same.
-      found.release();
-      if (!nodes_.find(found, key)) throw;
-    }
-    return {found->second, found->second == node};
-  }
-
-  void Erase(const Node& node) { nodes_.erase(node.key.view()); }
-
- private:
-  struct Compare {
-    static size_t hash(KeyView key) { return key.hash; }
-    static bool equal(KeyView a, KeyView b) { return a == b; }
-  };
-  // Not TBB's allocator: sanitizers and malloc_trim() cannot see into that.
-  using Nodes = tbb::concurrent_hash_map<
-      KeyView, std::shared_ptr<Node>, Compare,
-      std::allocator<std::pair<const KeyView, std::shared_ptr<Node>>>>;
-
-  Nodes nodes_;
-};
-
 Store::Store(const Limits& limits, bool return_memory, Sweep::Observer on_evict)
     : meter_(std::make_shared<Meter>()),
       on_evict_(std::move(on_evict)),
-      map_(std::make_unique<Map>()),
       enabled_(limits.capacity > 0),
       return_memory_(return_memory),
       budget_bytes_(limits.budget_bytes),
-      ledger_(limits, meter_, [this](const Node& node) { map_->Erase(node); }) {
-}
+      ledger_(limits, meter_, [this](const Node& node) { map_.Erase(node); }) {}
 
 Store::~Store() {
   // Destroying it would wait for waiters that a fork left behind.
@@ -121,7 +72,7 @@ absl::StatusOr<Resolved> Store::FindOrMake(FrontTable& table,
                                            const Request& request, Make make,
                                            Bind bind) {
   while (enabled_) {
-    const auto [node, added] = map_->FindOrAdd(request.key, request.kind);
+    const auto [node, added] = map_.FindOrAdd(request.key, request.kind);
     if (added) return Lead(node, true, table, request, make, bind);
     if (node->state == State::kMaking && !Await(*node, request.scope.thread))
       break;
@@ -145,7 +96,7 @@ Resolved Store::Join(const std::shared_ptr<Node>& node, FrontTable& table,
 }
 
 Resolved Store::Find(FrontTable& table, const Request& request, Bind bind) {
-  const std::shared_ptr<Node> node = map_->Find(request.key);
+  const std::shared_ptr<Node> node = map_.Find(request.key);
   if (node == nullptr || node->state != State::kCached) return {};
   Resolved resolved = Join(node, table, request, bind);
   if (!resolved.slot->revoked) table.Install(resolved.slot);
@@ -153,7 +104,7 @@ Resolved Store::Find(FrontTable& table, const Request& request, Bind bind) {
 }
 
 void Store::Erase(KeyView key) {
-  const std::shared_ptr<Node> node = map_->Find(key);
+  const std::shared_ptr<Node> node = map_.Find(key);
   if (node == nullptr) return;
   Edit([&](Sweep& sweep) {
     if (node->state == State::kCached) ledger_.Erase(*node, sweep);
@@ -207,7 +158,7 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
     return process::LongSection::status();
   ReturnMemory(When::kNeeded);
   while (enabled_) {
-    const auto [node, added] = map_->FindOrAdd(key, kind);
+    const auto [node, added] = map_.FindOrAdd(key, kind);
     if (!added) {
       if (node->state == State::kMaking && !Await(*node, purpose.thread)) break;
       if (!node->failure.ok()) return node->failure;
@@ -233,7 +184,7 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
 }
 
 std::shared_ptr<const Node> Store::Peek(KeyView key) {
-  std::shared_ptr<Node> node = map_->Find(key);
+  std::shared_ptr<Node> node = map_.Find(key);
   if (node == nullptr) return nullptr;
   const std::lock_guard lock(mutex_);
   if (node->state != State::kCached) return nullptr;
@@ -300,7 +251,7 @@ Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,
 }
 
 void Store::Cancel(Flight& flight) {
-  if (std::exchange(flight.mapped, false)) map_->Erase(*flight.node);
+  if (std::exchange(flight.mapped, false)) map_.Erase(*flight.node);
 }
 
 void Store::Edit(absl::FunctionRef<void(Sweep&)> change) {
@@ -328,90 +279,6 @@ void Store::Clear() {
   });
   TrimTables();
   ReturnMemory(When::kNow);
-}
-
-void Store::SetCapacity(size_t capacity) {
-  Edit([&](Sweep& sweep) {
-    Limits limits = ledger_.limits();
-    limits.capacity = capacity;
-    enabled_ = capacity > 0;
-    ledger_.SetLimits(limits, sweep);
-  });
-  ReturnMemory(When::kNow);
-}
-
-void Store::SetBudget(size_t bytes) {
-  if (meter_->scratchpads > bytes / 2) TrimTables();
-  Edit([&](Sweep& sweep) {
-    Limits limits = ledger_.limits();
-    budget_bytes_ = limits.budget_bytes = bytes;
-    ledger_.SetLimits(limits, sweep);
-  });
-  ReturnMemory(When::kNow);
-}
-
-void Store::SetSessionBudget(SessionId id, size_t bytes) {
-  Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
-  ReturnMemory(When::kWorthIt);
-}
-
-void Store::Trim(size_t bytes) {
-  TrimTables();
-  Edit([&](Sweep& sweep) { ledger_.Shrink(bytes, sweep); });
-  ReturnMemory(When::kNow);
-}
-
-void Store::TrimTables() {
-  std::vector<std::shared_ptr<FrontTable>> tables;
-  Edit([&](Sweep&) {
-    for (FrontTable* table : ledger_.tables())
-      tables.push_back(table->shared_from_this());
-  });
-  for (const std::shared_ptr<FrontTable>& table : tables) table->PostTrim();
-}
-
-bool Store::ChargeScratchpad(size_t bytes) {
-  const size_t share = budget_bytes_ / 2;
-  if (bytes > share) return false;
-  if (meter_->scratchpads.fetch_add(bytes) + bytes <= share) {
-    Edit([&](Sweep& sweep) {
-      ledger_.Shrink(ledger_.limits().budget_bytes, sweep);
-    });
-    return true;
-  }
-  meter_->scratchpads -= bytes;
-  // Idle threads may be holding the share. Busy ones must not lose theirs over
-  // and over, hence the pause.
-  const auto now = std::chrono::steady_clock::now();
-  if (now - last_scratchpad_trim_.load() > std::chrono::seconds(1)) {
-    last_scratchpad_trim_ = now;
-    TrimTables();
-  }
-  return false;
-}
-
-void Store::ReleaseScratchpad(size_t bytes, bool charged) {
-  if (!charged) return;
-  meter_->scratchpads -= bytes;
-  meter_->freed += bytes;
-}
-
-void Store::ReturnMemory([[maybe_unused]] When when) {
-#ifdef __GLIBC__
-  // glibc keeps freed memory until it is asked, which takes a millisecond or
-  // two.
-  const size_t enough =
-      std::clamp<size_t>(budget_bytes_ / 8, 1 << 20, 32 << 20);
-  const size_t freed = meter_->freed;
-  if (!return_memory_ || (when != When::kNow && freed < enough)) return;
-  // A miss is on a request's path, so it lets garbage fill the unused budget.
-  if (when == When::kNeeded && freed < 4 * enough) {
-    const std::lock_guard lock(mutex_);
-    if (ledger_.Charged() + freed <= budget_bytes_) return;
-  }
-  meter_->freed = 0;
-  malloc_trim(0);
-#endif
 }
 
 bool Store::HasLimitsOfItsOwn(SessionId id) const {

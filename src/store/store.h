@@ -21,6 +21,7 @@
 #include "process/fork.h"
 #include "store/front_table.h"
 #include "store/ledger.h"
+#include "store/node_map.h"
 
 namespace primcache::store {
 
@@ -125,7 +126,6 @@ class Store {
   std::vector<Miss> RecentMisses() const;
 
  private:
-  class Map;
   // A value being made.
   struct Flight {
     std::shared_ptr<Node> node;
@@ -160,7 +160,7 @@ class Store {
 
   const std::shared_ptr<Meter> meter_;
   const Sweep::Observer on_evict_;
-  const std::unique_ptr<Map> map_;
+  NodeMap map_;
   std::atomic<bool> enabled_;
   const bool return_memory_;
   std::atomic<size_t> budget_bytes_;

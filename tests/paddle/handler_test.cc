@@ -32,7 +32,7 @@ void ExpectConv2d(const OneDNNContext& dev_ctx, int seed, int64_t width,
   const Array input = Sampler(seed).Values({1, 3, 5, width}, 3 * least, 3);
   const std::vector<float> output = examples::Conv2dKernel(
       dev_ctx, Floats(input).data(), Floats(filter).data(),
-      {.filter_name = "w",
+      {.filter_name = least == 0 ? "positive" : "w",
        .input_dims = input.shape,
        .filter_dims = filter.shape,
        .paddings = {1, 1},

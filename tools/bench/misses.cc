@@ -1,5 +1,6 @@
 // What a miss costs.
 
+#include <optional>
 #include <vector>
 
 #include "bench/by_hand.h"
@@ -38,9 +39,25 @@ Figures MeasureMiss() {
       state.ResumeTiming();
     }
   };
-  const std::vector<Timings> times =
-      Interleave({{ours, kMisses}, {bare, kMisses}}, kTinyRounds);
+  const dnnl::stream stream(CpuEngine());
+  const auto by_hand = [&](benchmark::State& state) {
+    for (auto _ : state) {
+      std::optional<HeldPrimitive> held;
+      held.emplace(DescribeMatmul(b.m, b.k, b.n),
+                   std::initializer_list<int>{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS,
+                                              DNNL_ARG_DST});
+      held->Run(stream.get(),
+                {b.src().data(), b.weights.data(), b.dst().data()});
+      state.PauseTiming();
+      held.reset();
+      state.ResumeTiming();
+    }
+  };
+  const std::vector<Timings> times = Interleave(
+      {{ours, kMisses}, {bare, kMisses}, {by_hand, kMisses}}, kTinyRounds);
   return {{"miss_over_create", Ratio(times[0], times[1])},
+          // The least that a miss could cost: it must also run the op.
+          {"held_first_call_over_create", Ratio(times[2], times[1])},
           {"create_us", 1e6 * Median(times[1])}};
 }
 

@@ -14,6 +14,26 @@ dnnl::memory::desc Desc(const dnnl::memory::dims& dims, Tag tag) {
   return {dims, dnnl::memory::data_type::f32, tag};
 }
 
+// Keyed by the weight alone, so that every input shape shares a packed copy.
+class PackingHandler : public OneDNNHandlerT<float, dnnl::reorder> {
+ public:
+  PackingHandler(const OneDNNContext& dev_ctx, const std::string& name,
+                 const dnnl::memory::desc& packed)
+      : OneDNNHandlerT(
+            dev_ctx, CreateKey(dev_ctx, "packed", name, packed.get_dims(),
+                               packed.get_strides(), packed.get_inner_blks())) {
+  }
+  using OneDNNHandlerT::AcquireMemoryWithReorder;
+};
+
+MemoryPointer Packed(const OneDNNContext& dev_ctx, const std::string& name,
+                     const float* values, Tag layout,
+                     const dnnl::memory::desc& packed) {
+  return PackingHandler(dev_ctx, name, packed)
+      .AcquireMemoryWithReorder(Desc(packed.get_dims(), layout), packed, values,
+                                "@weights", /*is_persistent=*/true);
+}
+
 class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
  public:
   Conv2dHandler(const OneDNNContext& dev_ctx, const Conv2dAttributes& a)
@@ -43,9 +63,8 @@ class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
   }
 
   MemoryPointer AcquireWeightsMemoryWithReorder(const float* filter) {
-    return AcquireMemoryWithReorder(Desc(attributes_.filter_dims, Tag::oihw),
-                                    fwd_pd_->weights_desc(), filter, "@weights",
-                                    /*is_persistent=*/true);
+    return Packed(dev_ctx_, attributes_.filter_name, filter, Tag::oihw,
+                  fwd_pd_->weights_desc());
   }
 
   void ToNchw(const MemoryPointer& dst, float* output) {
@@ -56,26 +75,6 @@ class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
  private:
   const Conv2dAttributes& attributes_;
 };
-
-// Keyed by the weight alone, so that every input shape shares a packed copy.
-class PackingHandler : public OneDNNHandlerT<float, dnnl::reorder> {
- public:
-  PackingHandler(const OneDNNContext& dev_ctx, const std::string& name,
-                 const dnnl::memory::desc& packed)
-      : OneDNNHandlerT(
-            dev_ctx, CreateKey(dev_ctx, "packed", name, packed.get_dims(),
-                               packed.get_strides(), packed.get_inner_blks())) {
-  }
-  using OneDNNHandlerT::AcquireMemoryWithReorder;
-};
-
-MemoryPointer Packed(const OneDNNContext& dev_ctx, const std::string& name,
-                     const float* values, Tag layout,
-                     const dnnl::memory::desc& packed) {
-  return PackingHandler(dev_ctx, name, packed)
-      .AcquireMemoryWithReorder(Desc(packed.get_dims(), layout), packed, values,
-                                "@weights", /*is_persistent=*/true);
-}
 
 class LinearHandler : public OneDNNHandlerT<float, dnnl::matmul> {
  public:
