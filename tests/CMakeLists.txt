@@ -10,7 +10,7 @@ set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMP
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc fuzz/parsers.cc)
 if(PRIMCACHE_TOOL_IS_LEFT_OUT)
   list(FILTER test_sources EXCLUDE REGEX "/tests/(cli|fuzz)/")
-  string(CONCAT needing_the_tool :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*
+  string(CONCAT left_out :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*
     :Snapshot.ToStandardOutput*:ResourcePlugin.*:IttProfiler.*)
 else()
   set(tool_parts primcache_cli_parts)
@@ -49,7 +49,15 @@ target_include_directories(stress PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_
 add_test(NAME Stress.EverythingAtOnce COMMAND stress 10)
 set_tests_properties(Stress.EverythingAtOnce PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
-if(TARGET primcache_c)
+# What an older oneDNN lacks.
+if(PRIMCACHE_ONEDNN_VERSION VERSION_LESS 3.3)
+  string(APPEND left_out :GroupNormalization.*:EveryOp.CoversEveryKindAndArg)
+endif()
+if(PRIMCACHE_ONEDNN_VERSION VERSION_LESS 3.5)
+  string(APPEND left_out :CompressedWeights.*)
+endif()
+
+if(TARGET primcache_c AND PRIMCACHE_ONEDNN_VERSION VERSION_GREATER_EQUAL 3.9)
   add_executable(c_test compatibility/c_0_2.c)
   set_target_properties(c_test PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
   target_link_libraries(c_test PRIVATE primcache::c m)
@@ -58,7 +66,7 @@ endif()
 
 if(PRIMCACHE_SANITIZER)
   # These run for minutes inside oneDNN, which no sanitizer sees into.
-  set(filter TEST_FILTER "-Shared*${needing_the_tool}")
+  string(APPEND left_out :Shared*)
 else()
   if(NOT PRIMCACHE_ONEDNN_SYCL)
     primcache_program(allocation_test runtime/allocation_main.cc)
@@ -81,5 +89,5 @@ else()
 endif()
 
 # Tests run side by side, so OpenMP's threads must sleep and not spin.
-gtest_discover_tests(primcache_tests ${filter} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+gtest_discover_tests(primcache_tests TEST_FILTER "-${left_out}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)

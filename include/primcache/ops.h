@@ -68,7 +68,8 @@ using PostOps = absl::InlinedVector<PostOp, 4>;
 // A quantized value q stands for scale x (q - zero point). Each of these has
 // one element, or the rank of its tensor with sizes that are 1 or the same. For
 // the weights, a plain list has a value for each output channel. For a matmul's
-// weights, [K / group, N] has one for each group of rows.
+// weights, [K / group, N] has one for each group of rows. docs/ops.md lists the
+// shapes and types that are refused.
 //
 // On a CPU without VNNI, int8 products are added in pairs in 16 bits, and
 // saturate silently. There, keep weights within -63 to 63, and even for a
@@ -231,7 +232,8 @@ absl::Status Resampling(Context& context, Algorithm algorithm,
                         const ConstTensor& src, const Tensor& dst,
                         const PostOps& post_ops = {});
 
-// Multiplies what is negative by `slope`, which broadcasts as in NumPy.
+// Multiplies what is negative by `slope`, which broadcasts as in NumPy, and is
+// a float if src is.
 absl::Status Prelu(Context& context, const ConstTensor& src,
                    const ConstTensor& slope, const Tensor& dst);
 

@@ -6,6 +6,7 @@
 #if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "absl/cleanup/cleanup.h"
 #include "primcache/tbb_thread_pool.h"
@@ -67,8 +68,16 @@ std::shared_ptr<ThreadPool> DefaultThreadPool() {
 #else
 
 Team::Team(ThreadPool* /*pool*/) {
-  if (DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_TBB)
-    size_ = tbb::this_task_arena::max_concurrency();
+  if (DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_TBB) return;
+  // A child may have inherited TBB's locks without their holders, and oneDNN
+  // cannot be kept from taking them.
+  static const uint32_t first_generation = process::Generation();
+  if (process::Generation() != first_generation) {
+    throw std::runtime_error(
+        "oneDNN's TBB build does not survive fork(); fork before the first op, "
+        "or start the child with exec");
+  }
+  size_ = tbb::this_task_arena::max_concurrency();
 }
 
 void Team::Restore() const {}

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "device/guard.h"
 #include "ops/check.h"
+#include "ops/distrust.h"
 #include "ops/family.h"
 #include "ops/staging.h"
 #include "process/exit.h"
@@ -32,11 +33,11 @@ absl::StatusOr<Choice> Try(const Signature& signature,
     Builder builder(staged, engine, math);
     choice.descriptor = FamilyOf(staged.kind)->describe(staged, builder);
     choice.bound = builder.TakeBound();
-    while (NeedsReferenceKernel(staged) &&
-           !IsReference(choice.implementation())) {
-      dnnl::error::wrap_c_api(
-          dnnl_primitive_desc_next_impl(choice.descriptor.get()),
-          "it has no reference kernel");
+    while (Distrusts(staged, choice.implementation())) {
+      if (dnnl_primitive_desc_next_impl(choice.descriptor.get()) !=
+          dnnl_success)
+        return absl::UnimplementedError(
+            "those that it offers are known to be wrong for them");
     }
     // oneDNN cannot copy 4-bit values to every layout that it asks for.
     for (const auto& [id, index, built] : choice.bound) {

@@ -92,12 +92,17 @@ dnnl::primitive_desc_base DescribeLayer(const Signature& op, Builder& builder) {
     throw dnnl::error(dnnl_unimplemented, "an RMS norm needs oneDNN 3.9");
 #endif
   }
-  return dnnl::layer_normalization_forward::primitive_desc(
-      builder.engine(), dnnl::prop_kind::forward_inference,
-      builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
-      builder.Bind(Arg::kDst, DNNL_ARG_DST),
-      builder.Bind(Arg::kMean, DNNL_ARG_MEAN), op.epsilon, flags,
-      builder.Attributes());
+  const auto describe = [&](const auto&... statistics) {
+    return dnnl::layer_normalization_forward::primitive_desc(
+        builder.engine(), dnnl::prop_kind::forward_inference,
+        builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
+        builder.Bind(Arg::kDst, DNNL_ARG_DST), statistics..., op.epsilon, flags,
+        builder.Attributes());
+  };
+  // Older versions have no kernel for an empty descriptor of them.
+  return op.Find(Arg::kMean) != nullptr
+             ? describe(builder.Bind(Arg::kMean, DNNL_ARG_MEAN))
+             : describe();
 }
 
 dnnl::primitive_desc_base DescribeGroup([[maybe_unused]] const Signature& op,

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "ops/check.h"
 #include "ops/choice.h"
 #include "ops/footprint.h"
+#include "ops/quantization.h"
 #include "ops/staging.h"
 #include "process/exit.h"
 
@@ -30,6 +32,13 @@ Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
           .footprint = EstimateFootprint(descriptor)};
 }
 
+bool SharesKernels(const dnnl::primitive_desc_base& descriptor) {
+  const std::string_view name = descriptor.impl_info_str();
+  return (absl::StrContains(name, "gemm") &&
+          !absl::StrContains(name, "brgemm")) ||
+         static_cast<dnnl_primitive_kind_t>(descriptor.get_kind()) == dnnl_rnn;
+}
+
 int AddMemory(Plan& plan, Plan::Memory memory) {
   plan.memories.push_back(std::move(memory));
   return static_cast<int>(plan.memories.size()) - 1;
@@ -45,8 +54,25 @@ Plan::Step MakeCopy(const Plan& plan, int from, int to) {
   return step;
 }
 
+// The memory that the kernel gets for an operand that lies in memory `whole`.
+// Older versions of oneDNN take scales and zero points as plain lists only, but
+// for a matmul's groups.
+int AddListView(Plan& plan, const Operand& operand, int whole) {
+  const Dims& dims = operand.desc.dims;
+  const bool table = plan.signature.kind == OpKind::kMatmul &&
+                     std::ranges::count(dims, 1) < dims.size() - 1;
+  if (PRIMCACHE_ONEDNN_AT_LEAST(3, 13) || !QuantizedArg(operand.arg) ||
+      dims.size() == 1 || table)
+    return whole;
+  Plan::Memory list = plan.memories[whole];
+  list.desc = Native(TensorDesc{operand.desc.type, {ElementCount(dims)}});
+  list.views_previous = true;
+  return AddMemory(plan, std::move(list));
+}
+
 void AddSteps(const Choice& choice, Plan& plan) {
   Plan::Step main = MakeStep(choice.descriptor);
+  plan.shares_kernels = SharesKernels(choice.descriptor);
   main.arguments.reserve(choice.bound.size());
   plan.memories.reserve(choice.bound.size());
   std::vector<Plan::Step> after;
@@ -81,12 +107,12 @@ void AddSteps(const Choice& choice, Plan& plan) {
     const int given =
         AddMemory(plan, {.desc = copy ? Native(view) : desc, .operand = index});
     if (!copy) {
-      main.arguments.emplace_back(id, given);
+      main.arguments.emplace_back(id, AddListView(plan, operand, given));
       continue;
     }
     const int staged =
         AddMemory(plan, {.desc = desc, .source = Source::kScratchpad});
-    main.arguments.emplace_back(id, staged);
+    main.arguments.emplace_back(id, AddListView(plan, operand, staged));
     if (!IsOutput(operand.arg) || Accumulates(plan.signature)) {
       plan.steps.push_back(MakeCopy(plan, given, staged));
     }
@@ -103,10 +129,13 @@ void Measure(Plan& plan) {
     plan.bytes += step.footprint;
   }
   plan.bytes += kPlanBytes + plan.signature.operands.size() * kOperandBytes;
+  size_t start = 0;
   for (Plan::Memory& memory : plan.memories) {
     if (memory.source == Source::kZeros) plan.bytes += memory.desc.get_size();
     if (memory.source != Source::kScratchpad) continue;
-    memory.offset = (end + kAlignment - 1) / kAlignment * kAlignment;
+    if (!memory.views_previous)
+      start = (end + kAlignment - 1) / kAlignment * kAlignment;
+    memory.offset = start;
     end = memory.offset + memory.desc.get_size();
   }
 }
@@ -134,6 +163,7 @@ Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,
   plan.target = target;
   plan.implementation = descriptor.impl_info_str();
   plan.steps.push_back(MakeStep(descriptor));
+  plan.shares_kernels = SharesKernels(descriptor);
   Measure(plan);
   return plan;
 }

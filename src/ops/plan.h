@@ -33,6 +33,8 @@ struct Plan {
     size_t offset = 0;  // Into the scratchpad.
     dnnl::memory zeros = {};
     std::shared_ptr<const Packing> packing = {};
+    // It has the same bytes as the one before, in another shape.
+    bool views_previous = false;
   };
 
   struct Step {
@@ -60,6 +62,9 @@ struct Plan {
   size_t scratchpad_bytes = 0;
   // An estimate of the memory that all this keeps resident.
   size_t bytes = 0;
+  // Whether it calls oneDNN's GEMM, whose code is the process's and not the
+  // primitive's.
+  bool shares_kernels = false;
 };
 
 // For a canonical signature, with a Team of the target's size in force. It

@@ -6,6 +6,11 @@ namespace primcache::ops {
 namespace {
 
 absl::Status Check(Signature& op) {
+  // oneDNN takes the pair, and its kernel has an illegal instruction.
+  if (IsFloat(op.Find(Arg::kSrc)->type) &&
+      !IsFloat(op.Find(Arg::kWeights)->type))
+    return Invalid("the slope is ", Name(op.Find(Arg::kWeights)->type),
+                   " but must be a float, as src is");
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 1, 5));
   const Dims& src = op.Find(Arg::kSrc)->dims;
   RETURN_IF_ERROR(Broadcast(*op.Find(Arg::kWeights), "the slope", src));

@@ -23,6 +23,57 @@ Dims PerOutputChannel(const Signature& op) {
   return dims;
 }
 
+// Whether the dims that `dims` varies in are next to each other.
+bool VariesInOneRun(const Dims& dims) {
+  int runs = 0;
+  for (int i = 0; i < dims.size(); ++i)
+    runs += dims[i] != 1 && (i == 0 || dims[i - 1] == 1) ? 1 : 0;
+  return runs <= 1;
+}
+
+// What a parameter of this shape and type must be instead, or null. oneDNN
+// takes all of these, and then reads their first element only, or reads them as
+// another type.
+const char* Unhonoured(const Signature& op, const Operand& parameter) {
+  const Dims& dims = parameter.desc.dims;
+  const Arg target_arg = *QuantizedArg(parameter.arg);
+  const Dims& target = op.Find(target_arg)->dims;
+  const bool single = ElementCount(dims) == 1;
+  const bool matmul = op.kind == OpKind::kMatmul;
+  if (IsScale(parameter.arg) && parameter.desc.type != DataType::kF32 &&
+      (!matmul || target_arg == Arg::kDst))
+    return "f32";
+  if (parameter.arg == Arg::kSrcZeroPoint && matmul &&
+      IsFloat(op.Find(Arg::kSrc)->type))
+    return "left out for a float src";
+  if (single) return nullptr;
+  if (op.kind == OpKind::kReorder) {
+    if (!IsScale(parameter.arg)) return "one value";
+    return VariesInOneRun(dims) ? nullptr
+                                : "alike in all but some neighbouring dims";
+  }
+  if (parameter.arg == Arg::kDstScale || op.kind == OpKind::kBinary)
+    return "one value";
+  if (!matmul) return nullptr;
+  const int64_t rows = dims[dims.size() - 2];
+  const int64_t columns = dims[dims.size() - 1];
+  const int64_t all_rows = target[dims.size() - 2];
+  if (target_arg != Arg::kWeights)
+    return rows == 1 || rows == all_rows ? nullptr : "without groups of rows";
+  const bool usual = ElementCount(dims) == rows * columns &&
+                     columns == target[dims.size() - 1] &&
+                     (rows == 1 || rows < all_rows);
+  return usual ? nullptr
+               : "one value, [1, N] or [K / group, N], for the whole batch";
+}
+
+absl::Status CheckHonoured(const Signature& op, const Operand& parameter) {
+  const char* const instead = Unhonoured(op, parameter);
+  if (instead == nullptr) return absl::OkStatus();
+  return Invalid(Name(parameter.arg), " is ", ToString(parameter.desc),
+                 ", which oneDNN would apply wrongly; it must be ", instead);
+}
+
 absl::Status Check(const Signature& op, Operand& parameter, Arg target_arg) {
   TensorDesc& desc = parameter.desc;
   const Dims& target = op.Find(target_arg)->dims;
@@ -34,7 +85,7 @@ absl::Status Check(const Signature& op, Operand& parameter, Arg target_arg) {
   }
   if (ElementCount(desc.dims) == 1) {
     desc = {desc.type, {1}};
-    return absl::OkStatus();
+    return CheckHonoured(op, parameter);
   }
   if (target_arg == Arg::kWeights && desc.dims.size() == 1 &&
       desc.layout == Layout() &&
@@ -48,7 +99,7 @@ absl::Status Check(const Signature& op, Operand& parameter, Arg target_arg) {
     fits = desc.dims[i] == 1 || desc.dims[i] == target[i] ||
            (may_group && desc.dims[i] > 0 && target[i] % desc.dims[i] == 0);
   }
-  if (fits) return absl::OkStatus();
+  if (fits) return CheckHonoured(op, parameter);
   return Invalid(Name(parameter.arg), " is ", given, " but ",
                  Shape(op, target_arg),
                  "; each size must be 1 or the same, or divide a matmul's");

@@ -9,6 +9,11 @@ absl::Status Check(Signature& op) {
   if (op.post_ops.size() > (Accumulates(op) ? 1 : 0)) {
     return Invalid("the only post-op that it takes is one kAccumulate");
   }
+  // oneDNN's kernels disagree on whether the scale applies to what dst held.
+  if (Accumulates(op) && op.Find(Arg::kDstScale) != nullptr &&
+      IsFloat(op.Find(Arg::kDst)->type))
+    return Invalid(
+        "kAccumulate into a float dst takes no dst_scale; use src_scale");
   return ExpectDims(op, Arg::kDst, op.Find(Arg::kSrc)->dims);
 }
 

@@ -23,13 +23,6 @@ bool IsImageLayout(const TensorDesc& desc) {
          blocking.blocks.size() == 1 && blocking.blocks[0].dim == 1;
 }
 
-// Whether the kernel repeats `operand` across dst.
-bool IsBroadcast(const Signature& op, const Operand& operand) {
-  return operand.arg == Arg::kPostOp ||
-         (op.kind == OpKind::kPrelu && operand.arg == Arg::kWeights) ||
-         (op.kind == OpKind::kBinary && &operand == &op.operands[1]);
-}
-
 // Kernels that walk an Nx(C)x1x1 tensor lose their place in a per-channel
 // operand.
 bool NeedsFullSize(const Signature& op, const Operand& operand) {
@@ -120,8 +113,16 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
       (staging == packs && weights && FamilyOf(op.kind)->compute_bound)) {
     return Layout::Any();
   }
+  // Its kernels take 4-bit values to have no gaps.
+  if (BitWidth(desc.type) < 8 && desc.layout.kind() == Kind::kStrided)
+    return plain;
   // oneDNN judges density by size, so it can take such a tensor for dense.
   if (OverlapsItself(desc)) return plain;
+  // An int8 kernel takes a single column to be dense.
+  if (op.kind == OpKind::kMatmul && operand.arg == Arg::kDst &&
+      desc.dims[desc.dims.size() - 1] == 1 &&
+      !IsFloat(op.Find(Arg::kSrc)->type))
+    return plain;
   // Its kernels miss a gap between the items of a batch.
   if (op.kind == OpKind::kDeconvolution && desc.layout.kind() == Kind::kStrided)
     return plain;
@@ -129,6 +130,12 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
 }
 
 }  // namespace
+
+bool IsBroadcast(const Signature& op, const Operand& operand) {
+  return operand.arg == Arg::kPostOp ||
+         (op.kind == OpKind::kPrelu && operand.arg == Arg::kWeights) ||
+         (op.kind == OpKind::kBinary && &operand == &op.operands[1]);
+}
 
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
                                  Staging staging) {
@@ -138,27 +145,6 @@ std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
   const std::optional<Layout> layout = StagedLayout(op, operand, staging);
   if (!layout) return std::nullopt;
   return TensorDesc{operand.desc.type, operand.desc.dims, *layout};
-}
-
-bool NeedsReferenceKernel(const Signature& op) {
-  // A binary kernel steps through dst to suit its second source, and then loses
-  // its place in a post-op's operand that is broadcast another way.
-  const auto partly_broadcast = [&](const Operand& operand) {
-    return IsBroadcast(op, operand) && ElementCount(operand.desc.dims) > 1 &&
-           operand.desc.dims != op.Find(Arg::kDst)->dims;
-  };
-  if (op.kind == OpKind::kBinary && partly_broadcast(op.operands[1])) {
-    return std::ranges::count_if(op.operands, partly_broadcast) > 1;
-  }
-
-  // One pixel is as much channels-first as channels-last, and these kernels
-  // take it for the one in some steps and for the other in the rest.
-  const auto one_pixel = [&](Arg arg) {
-    const Dims& dims = op.Find(arg)->dims;
-    return ElementCount(dims) == dims[0] * dims[1];
-  };
-  return (op.kind == OpKind::kResampling && one_pixel(Arg::kDst)) ||
-         (op.kind == OpKind::kGroupNormalization && one_pixel(Arg::kSrc));
 }
 
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows) {

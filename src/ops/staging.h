@@ -26,8 +26,8 @@ enum class Staging {
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
                                  Staging staging);
 
-// Whether no layout makes oneDNN's fast kernels right for `op`.
-bool NeedsReferenceKernel(const Signature& op);
+// Whether the kernel repeats `operand` across dst.
+bool IsBroadcast(const Signature& op, const Operand& operand);
 
 // A view of the 1xCx1... tensor `row` that has it `rows` times over.
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows);

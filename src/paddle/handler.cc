@@ -105,6 +105,7 @@ void HandlerBase::ThrowUndescribed(Pass pass) const {
 }
 
 std::shared_ptr<void>& HandlerBase::DescriptorOf(Pass pass) const {
+  if (frames_[pass] == nullptr) ThrowUndescribed(pass);
   return frames_[pass]->descriptor;
 }
 

@@ -57,6 +57,12 @@ void NoteUseOf(std::string_view kind) {
 
 bool Exiting() { return exiting; }
 
+absl::Status MayRunSharedKernels() {
+  if (!background_stopped && !exiting) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the process is exiting, and oneDNN may have freed its GEMM kernels");
+}
+
 absl::Status MayCompile() {
   if (!exiting) return LongSection::status();
   return absl::FailedPreconditionError(

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "process/exit.h"
 #include "runtime/submission.h"
 
 namespace primcache::runtime {
@@ -48,7 +49,7 @@ Binding::Binding(const ops::Plan& plan, const std::vector<int>& positions,
   }
   direct_.arguments = arguments_;
   direct_.operands = operands_;
-  if (steps_.size() == 1 && packed_.empty())
+  if (steps_.size() == 1 && packed_.empty() && !plan.shares_kernels)
     direct_.primitive = steps_[0].primitive;
   bytes = sizeof(*this) + memories_.size() * kMemoryObjectBytes;
 }
@@ -57,6 +58,9 @@ absl::Status Binding::RunInFull(Runtime& runtime, Worker& worker,
                                 const Buffer* buffers) {
   if (worker.stream().asynchronous()) {
     RETURN_IF_ERROR(plan_.target.engine->CheckUsable());
+  }
+  if (plan_.shares_kernels) {
+    RETURN_IF_ERROR(process::MayRunSharedKernels());
   }
   // Keeps the copies alive through an eviction or an update.
   Held held;

@@ -87,7 +87,7 @@ class Binding : public PlanSlot {
   const BufferRules rules_;
   const size_t scratchpad_bytes_;
   // Views of the lists below. There is a primitive if the plan is one step, on
-  // the caller's own buffers.
+  // the caller's own buffers, with nothing to check first.
   struct {
     const_dnnl_primitive_t primitive = nullptr;
     std::span<dnnl_exec_arg_t> arguments;

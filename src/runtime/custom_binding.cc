@@ -49,6 +49,9 @@ absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
   if (worker.asynchronous()) [[unlikely]] {
     RETURN_IF_ERROR(plan_.target.engine->CheckUsable());
   }
+  if (plan_.shares_kernels) [[unlikely]] {
+    RETURN_IF_ERROR(process::MayRunSharedKernels());
+  }
   absl::FixedArray<dnnl_exec_arg_t, 16> bound(arguments.size() + 1);
   size_t count = 0;
   for (const Argument& argument : arguments) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/any_rows.h"
+#include "process/exit.h"
 #include "runtime/ahead.h"
 #include "runtime/background_compiler.h"
 #include "runtime/observe.h"
@@ -41,6 +42,9 @@ absl::Status Run(Worker& worker, const ops::AnyRows& any,
                  std::shared_ptr<const store::Node> node,
                  const ops::Canonical& op, const Buffer* buffers) {
   const ops::Plan& plan = CachedPlan::Of(*node->value);
+  if (plan.shares_kernels) {
+    RETURN_IF_ERROR(process::MayRunSharedKernels());
+  }
   const auto needs = std::make_shared<Submission>(Submission{
       {std::move(node)}, worker.ScratchpadOf(plan.scratchpad_bytes)});
   absl::InlinedVector<dnnl_exec_arg_t, 5> arguments;

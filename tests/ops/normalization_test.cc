@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "oneapi/dnnl/dnnl_version.h"
 #include "primcache/primcache.h"
 #include "support/reference.h"
 #include "support/sample.h"
@@ -77,7 +78,7 @@ TEST(LayerNormalization, AgreesWithPlainLoops) {
         random, context, LayerNormalization, shape,
         static_cast<int>(rows.size()), rows,
         [](const Index& i) { return Index(i.begin(), i.end() - 1); },
-        {.rms = random.Chance(0.3)});
+        {.rms = random.Chance(0.3) && DNNL_VERSION_MINOR >= 9});
   });
 }
 

@@ -10,6 +10,15 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
+// A list that is more than its items.
+struct TaggedList : std::vector<int> {
+  int tag = 0;
+};
+template <>
+void primcache::paddle::AppendKey(std::string* key, const TaggedList& value) {
+  AppendKey(key, value.tag);
+}
+
 namespace primcache::test {
 namespace {
 
@@ -187,6 +196,18 @@ TEST(Blobs, ShareTheBudgetButAResetLeavesTypedOps) {
   dev_ctx.ResetBlobMap();
   EXPECT_EQ(context.GetStats().primitives, 1);
   EXPECT_EQ(context.GetStats().total.compiles, 1);
+}
+
+TEST(CreateKey, UsesAProgramsOwnAppendKeyAndTakesLongParts) {
+  const OneDNNContext dev_ctx;
+  EXPECT_EQ(CreateKey(dev_ctx, 1, std::vector{TaggedList{{2, 3}, 7}}, 4),
+            "1,7,;4,");
+  std::string key(300, 'k');
+  paddle::AppendKey(&key, key);
+  EXPECT_EQ(key, std::string(300, 'k') + "300," + std::string(300, 'k'));
+  std::string expected;
+  for (int i = 0; i < 100; ++i) expected += "123456,";
+  EXPECT_EQ(CreateKey(dev_ctx, std::vector(100, 123456)), expected + ";");
 }
 
 TEST(CreateKey, KeepsItsPartsApartAndEndsWithTheSuffix) {

@@ -57,10 +57,12 @@ void InChild(Body body) {
   Require(status == 0, "the child failed or hung");
 }
 
-// Under SYCL a child can only be told why it cannot work.
+// Under SYCL or TBB a child can only be told why it cannot work.
 bool WorksInChild(Context& context, int64_t rows) {
   const absl::Status status = Multiply(context, rows);
-  return context.device().asynchronous() ? Says(status, "fork") : status.ok();
+  return context.device().asynchronous() || DNNL_CPU_RUNTIME == DNNL_RUNTIME_TBB
+             ? Says(status, "fork")
+             : status.ok();
 }
 
 void ForkAfterParallelWork() {
@@ -176,6 +178,18 @@ struct Statics {
             "a cached op at exit");
     Require(Says(Rectify(4), "exiting"), "a compile at exit");
     Require(Says(Multiply(*context, 3), "exiting"), "packing at exit");
+    const absl::Status status = Convolve();
+    Require(status.ok() || Says(status, "exiting"), "a GEMM at exit");
+  }
+  // On plain tensors, which oneDNN gives to its GEMM on most CPUs.
+  absl::Status Convolve() const {
+    const std::vector<float> ones(1024, 1);
+    std::vector<float> dst(288);
+    absl::Status status =
+        Convolution(*context, {ones, {1, 8, 8, 8}}, {ones, {8, 8, 3, 3}},
+                    {dst, {1, 8, 6, 6}});
+    Require(!status.ok() || dst.back() == 72, "wrong result");
+    return status;
   }
   absl::Status Rectify(int64_t size) const {
     std::vector<float> values(size);
@@ -203,7 +217,9 @@ void ExitWhileAThreadCompiles() {
 void ExitWithAHandleInAStatic() {
   statics.context =
       std::make_unique<Context>(Options{.take_over_onednn_cache = true});
-  Require(Multiply(*statics.context, 3).ok() && statics.Rectify(3).ok(), "op");
+  Require(Multiply(*statics.context, 3).ok() && statics.Rectify(3).ok() &&
+              statics.Convolve().ok(),
+          "op");
   statics.handle = *GetPrimitive(
       *statics.context, "relu",
       [](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {

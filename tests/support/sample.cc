@@ -299,10 +299,16 @@ void ForEachSeed(int count,
   Context context({.capacity = 16});
   // A longer search names each seed first, in case oneDNN crashes on it.
   const char* const search = std::getenv("PRIMCACHE_TEST_SEEDS");
-  if (search != nullptr) count = std::stoi(search);
+  int first = 0;
+  if (search != nullptr) {
+    const std::string_view range = search;
+    const size_t dash = range.find('-');
+    if (dash != std::string_view::npos) first = std::stoi(search);
+    count = std::stoi(std::string(range.substr(dash + 1)));
+  }
   const testing::TestResult& result =
       *testing::UnitTest::GetInstance()->current_test_info()->result();
-  for (int seed = 0; seed < count; ++seed) {
+  for (int seed = first; seed < count; ++seed) {
     if (search != nullptr)
       std::cout << "trying seed " << seed << '\n' << std::flush;
     const int failures = result.total_part_count();

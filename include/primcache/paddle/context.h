@@ -138,6 +138,9 @@ class OneDNNContext {
   std::atomic<size_t> blocked_clearings_{0};
 };
 
+template <typename T>
+void AppendKey(std::string* key, const T& value);
+
 namespace internal {
 
 // Gathers characters, and adds them to a key in few steps.
@@ -147,6 +150,17 @@ class KeyText {
 
   template <typename T>
   void Add(const T& value) {
+    // A program may have specialised AppendKey() for a type of its own.
+    if constexpr (std::is_arithmetic_v<T> || std::is_array_v<T> ||
+                  std::is_same_v<T, std::string>) {
+      AddAsUsual(value);
+    } else {
+      Flush();
+      AppendKey(&key_, value);
+    }
+  }
+  template <typename T>
+  void AddAsUsual(const T& value) {
     if constexpr (std::is_convertible_v<T, std::string_view>) {
       Add(std::string_view(value).size());
       AddCharacters(value);
@@ -168,8 +182,8 @@ class KeyText {
       size_ += text.copy(held_ + size_, text.size());
       return;
     }
-    Flush();
-    key_.append(text);
+    // `text` may be a part of the key itself.
+    key_.append(std::string(held_, std::exchange(size_, 0)).append(text));
   }
   void Flush() { key_.append(held_, std::exchange(size_, 0)); }
 
@@ -189,7 +203,7 @@ class KeyText {
 template <typename T>
 void AppendKey(std::string* key, const T& value) {
   internal::KeyText text(*key);
-  text.Add(value);
+  text.AddAsUsual(value);
   text.Flush();
 }
 

@@ -58,7 +58,7 @@ class HandlerBase {
  protected:
   enum Pass { kForward, kBackward, kBackwardWeights };
 
-  HandlerBase(const OneDNNContext& dev_ctx, std::string&& key)
+  HandlerBase(const OneDNNContext& dev_ctx, std::string key)
       : dev_ctx_(dev_ctx), engine_(dev_ctx.GetEngine()), key_(std::move(key)) {}
 
   // A memory object over the caller's buffer, or over a new one.

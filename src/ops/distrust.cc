@@ -1,0 +1,89 @@
+#include "ops/distrust.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/match.h"
+#include "oneapi/dnnl/dnnl.hpp"
+#include "ops/check.h"
+#include "ops/choice.h"
+#include "ops/native.h"
+#include "ops/staging.h"
+
+namespace primcache::ops {
+namespace {
+
+bool HasAvx512() {
+  constexpr auto kBits = static_cast<unsigned>(dnnl::cpu_isa::avx512_core);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kBits) ==
+         kBits;
+}
+
+bool IsOnePixel(const Signature& op, Arg arg) {
+  const Dims& dims = op.Find(arg)->dims;
+  return ElementCount(dims) == dims[0] * dims[1];
+}
+
+bool MisleadsTheCompressedKernel(const Signature& op) {
+  if (op.kind != OpKind::kMatmul || !IsFloat(op.Find(Arg::kSrc)->type))
+    return false;
+  // It loses the half of a byte that is left over.
+  const TensorDesc& weights = *op.Find(Arg::kWeights);
+  if (BitWidth(weights.type) == 4 && ElementCount(weights.dims) % 2 != 0)
+    return true;
+  // For these it has an AVX-512 instruction, on any CPU.
+  const TensorDesc* points = op.Find(Arg::kWeightsZeroPoint);
+  return points != nullptr && points->type == DataType::kS32 &&
+         ElementCount(points->dims) > 1 && !HasAvx512();
+}
+
+bool NeedsReferenceKernel(const Signature& op) {
+  // A binary kernel steps through dst to suit its second source, and then loses
+  // its place in a post-op's operand that is broadcast another way.
+  const auto partly_broadcast = [&](const Operand& operand) {
+    return IsBroadcast(op, operand) && ElementCount(operand.desc.dims) > 1 &&
+           operand.desc.dims != op.Find(Arg::kDst)->dims;
+  };
+  if (op.kind == OpKind::kBinary && partly_broadcast(op.operands[1])) {
+    return std::ranges::count_if(op.operands, partly_broadcast) > 1;
+  }
+
+  // One pixel is as much channels-first as channels-last, and these kernels
+  // take it for the one in some steps and for the other in the rest.
+
+  return (op.kind == OpKind::kResampling && IsOnePixel(op, Arg::kDst)) ||
+         (op.kind == OpKind::kGroupNormalization && IsOnePixel(op, Arg::kSrc));
+}
+
+// Each was found on an older oneDNN, and not on the one that it names.
+bool WasWrong(const Signature& op, bool reference) {
+  if (PRIMCACHE_ONEDNN_AT_LEAST(3, 13)) return false;
+  if (op.kind == OpKind::kMatmul) {
+    const Dims& src = op.Find(Arg::kSrc)->dims;
+    return !reference && src[src.size() - 1] == 1 &&
+           op.Find(Arg::kPostOp) != nullptr;
+  }
+  if (PRIMCACHE_ONEDNN_AT_LEAST(3, 6)) return false;
+  if (reference) return op.kind == OpKind::kResampling && Accumulates(op);
+  if (op.kind == OpKind::kSoftmax) return op.Find(Arg::kPostOp) != nullptr;
+  return op.kind == OpKind::kReorder &&
+         op.Find(Arg::kDstZeroPoint) != nullptr &&
+         op.Find(Arg::kDst)->layout.kind() == Layout::Kind::kStrided;
+}
+
+}  // namespace
+
+bool Distrusts(const Signature& op, std::string_view implementation) {
+  // It takes both images for channels-last if one of them looks it.
+  if (op.kind == OpKind::kDeconvolution &&
+      absl::StrContains(implementation, "gemm_s8")) {
+    return std::ranges::any_of(std::array{Arg::kSrc, Arg::kDst}, [&](Arg arg) {
+      return IsOnePixel(op, arg) || op.Find(arg)->dims[1] == 1;
+    });
+  }
+  if (WasWrong(op, IsReference(implementation))) return true;
+  return !IsReference(implementation) &&
+         (NeedsReferenceKernel(op) || MisleadsTheCompressedKernel(op));
+}
+
+}  // namespace primcache::ops
