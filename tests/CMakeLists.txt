@@ -83,6 +83,11 @@ else()
   endif()
   primcache_program(cpp_test compatibility/cpp_0_2.cc)
   add_test(NAME Compatibility.Cpp COMMAND cpp_test)
+  # oneDNN has other kernels for older CPUs, with other faults.
+  add_test(NAME OlderCpu.OpsAgreeWithPlainLoops COMMAND primcache_tests
+    "--gtest_filter=*Agree*:KnownTrap.*-Shared*:StandIn.*${left_out}")
+  set_tests_properties(OlderCpu.OpsAgreeWithPlainLoops PROPERTIES
+    ENVIRONMENT "ONEDNN_MAX_CPU_ISA=SSE41;OMP_WAIT_POLICY=passive")
   # The sanitizers' own runtimes do not survive a fork among threads.
   include(process/life.cmake)
   include(docs/examples.cmake)

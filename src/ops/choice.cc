@@ -42,6 +42,10 @@ absl::StatusOr<Choice> Try(const Signature& signature,
     // oneDNN cannot copy 4-bit values to every layout that it asks for.
     for (const auto& [id, index, built] : choice.bound) {
       if (index == Builder::kZeros || !choice.staged[index]) continue;
+      // Asked for a copy to this layout, oneDNN can divide by zero.
+      if (staged.kind == OpKind::kRnn && choice.DescOf(id).get_format_kind() ==
+                                             dnnl::memory::format_kind::opaque)
+        return absl::UnimplementedError("it wants its weights packed for GEMM");
       const TensorDesc& given = signature.operands[index].desc;
       if (BitWidth(given.type) >= 8 || Native(given) == choice.DescOf(id) ||
           choice.DescOf(id).is_zero())

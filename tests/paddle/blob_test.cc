@@ -200,7 +200,7 @@ TEST(Blobs, ShareTheBudgetButAResetLeavesTypedOps) {
 
 TEST(CreateKey, UsesAProgramsOwnAppendKeyAndTakesLongParts) {
   const OneDNNContext dev_ctx;
-  EXPECT_EQ(CreateKey(dev_ctx, 1, std::vector{TaggedList{{2, 3}, 7}}, 4),
+  EXPECT_EQ(CreateKey(dev_ctx, 1, std::vector<TaggedList>(1, {{2, 3}, 7}), 4),
             "1,7,;4,");
   std::string key(300, 'k');
   paddle::AppendKey(&key, key);
