@@ -81,8 +81,14 @@ bool HandlerBase::Find(Pass pass) {
   auto found = blobs::FindPrimitive(dev_ctx_.context(),
                                     OneDNNContext::tls().NameOf(key_, pass));
   Error::ThrowIfNotOk(found.status());
-  if (found->has_value()) Hold(pass, **std::move(found));
-  return found->has_value();
+  std::optional<Primitive>& primitive = *found;
+  if (!primitive) {
+    primitives_[pass].reset();
+    frames_[pass] = nullptr;
+    return false;
+  }
+  Hold(pass, *std::move(primitive));
+  return true;
 }
 
 void HandlerBase::Make(Pass pass, PrimitiveFactory factory) {

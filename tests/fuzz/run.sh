@@ -21,7 +21,7 @@ compile=(build/clang/bin/clang++ -std=c++20 -O1 -gline-tables-only -DNDEBUG -DND
 for source in src/signature/{text,layout,names}.cc src/runtime/manifest.cc src/ops/{check,window,convolution}.cc \
   tools/cli/{log,analysis}/*.cc tools/cli/replay/{workload,problem_list}.cc tests/fuzz/parsers.cc; do
   object=$work/objects/${source//\//_}.o
-  [[ $object -nt $source ]] || printf '%s -o %s\n' "$source" "$object"
+  [[ $object -nt $source && $object -nt build/tools/libprimcache_cli_parts.a ]] || printf '%s -o %s\n' "$source" "$object"
 done | xargs --no-run-if-empty --max-procs "$jobs" --max-lines=1 "${compile[@]}" -fsanitize=fuzzer-no-link -c
 read -ra libraries < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --libs build/primcache.pc zlib)
 "${compile[@]}" -fsanitize=fuzzer "$work"/objects/*.o build/tools/libprimcache_cli_parts.a -Lbuild/src \
