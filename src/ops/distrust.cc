@@ -81,6 +81,12 @@ bool Distrusts(const Signature& op, std::string_view implementation) {
       return IsOnePixel(op, arg) || op.Find(arg)->dims[1] == 1;
     });
   }
+  // It starts from the least value that dst can hold, which src may be below.
+  if (op.algorithm == Algorithm::kMaxPool && IsReference(implementation) &&
+      !op.post_ops.empty()) {
+    const DataType dst = op.Find(Arg::kDst)->type;
+    return !IsFloat(dst) && dst != op.Find(Arg::kSrc)->type;
+  }
   if (WasWrong(op, IsReference(implementation))) return true;
   return !IsReference(implementation) &&
          (NeedsReferenceKernel(op) || MisleadsTheCompressedKernel(op));

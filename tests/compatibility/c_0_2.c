@@ -1,4 +1,4 @@
-/* The C interface, from C11. Every expected value was worked out by hand. */
+/* The C interface, from C11. Expected values follow from each op's formula. */
 
 #include "primcache/c_api.h"
 

@@ -43,6 +43,18 @@ DataType AnyType(Sampler& random) {
   return random.Pick({kF32, kF32, kS8, kU8, kS32, kBf16, kF16});
 }
 
+// Often none. The last may have an operand of any type.
+Fused SomePostOps(Sampler& random, const Shape& dst, bool accumulate = true) {
+  Fused fused =
+      random.Chance(0.3) ? random.AnyPostOps(dst, accumulate) : Fused();
+  if (random.Chance(0.8)) return fused;
+  Sample& operand = AnyInput(random, random.Narrowed(dst), AnyType(random));
+  fused.post_ops.emplace_back(random.Pick({Algorithm::kAdd, Algorithm::kMul}),
+                              operand.tensor());
+  fused.operands.push_back(operand.Read());
+  return fused;
+}
+
 // Perhaps a scale and a zero point for one tensor, in any shape.
 class Parameters {
  public:
@@ -145,8 +157,7 @@ class AnyTypes : public testing::Test {
       real = matmul ? reference::Binary(Algorithm::kAdd, real, bias.Read())
                     : reference::AddChannelBias(real, bias.Read());
     }
-    const Fused fused =
-        random.Chance(0.4) ? random.AnyPostOps(real.shape) : Fused();
+    const Fused fused = SomePostOps(random, real.shape);
     options.post_ops = fused.post_ops;
     const Array expected = of_dst.Stored(fused.Apply(real, dst.Read()));
     const ConstTensor given = weights.tensor();
@@ -260,7 +271,7 @@ TEST_F(AnyTypes, BinaryAgreesOrRefuses) {
     const Parameters of_second(random, narrow, false, 0);
     const Algorithm algorithm = random.Pick(
         {Algorithm::kAdd, Algorithm::kMul, Algorithm::kMax, Algorithm::kLess});
-    const Fused fused = random.Chance(0.3) ? random.AnyPostOps(shape) : Fused();
+    const Fused fused = SomePostOps(random, shape);
     const Array expected =
         fused.Apply(reference::Binary(algorithm, of_first.Real(first.Read()),
                                       of_second.Real(second.Read())),
@@ -278,19 +289,27 @@ TEST_F(AnyTypes, SoftmaxAndNormalizationsAgreeOrRefuse) {
     Sample& src = AnyInput(random, shape, AnyType(random));
     Sample& dst = AnyOutput(random, shape, AnyType(random));
     const Parameters of_dst(random, shape, false, 0);
+    const Fused fused = SomePostOps(random, shape, false);
     const NormalizationOptions options = {
-        .epsilon = 1, .quantization = {.dst_scale = of_dst.scale}};
+        .epsilon = 1,
+        .post_ops = fused.post_ops,
+        .quantization = {.dst_scale = of_dst.scale}};
     NormalizationOptions in_groups = options;
     in_groups.groups = 2;
     const auto check = [&](const absl::Status& status,
                            const std::function<Index(const Index&)>& set_of) {
       Check(status, dst,
-            of_dst.Stored(reference::Normalize(src.Read(), set_of, 1)));
+            of_dst.Stored(
+                fused.Apply(reference::Normalize(src.Read(), set_of, 1), {})));
     };
     const auto axis = static_cast<int>(random.Between(0, 2));
     Check(Softmax(context, src, dst,
-                  {.axis = axis, .quantization = options.quantization}),
-          dst, of_dst.Stored(reference::Softmax(src.Read(), axis, false)));
+                  {.axis = axis,
+                   .post_ops = fused.post_ops,
+                   .quantization = options.quantization}),
+          dst,
+          of_dst.Stored(
+              fused.Apply(reference::Softmax(src.Read(), axis, false), {})));
     check(LayerNormalization(context, src, dst, options),
           [](const Index& i) { return Index{i[0], i[1]}; });
     check(GroupNormalization(context, src, dst, in_groups),
@@ -318,37 +337,50 @@ TEST_F(AnyTypes, TheOtherOpsAgreeOrRefuse) {
           Sample& dst = AnyOutput(random, expected.shape, dst_type);
           Check(op(dst), dst, expected);
         };
+    const auto check_fused =
+        [&](const Array& result,
+            const std::function<absl::Status(const Tensor&, const PostOps&)>&
+                op) {
+          Sample& dst = AnyOutput(random, result.shape, dst_type);
+          const Fused fused = SomePostOps(random, result.shape);
+          const Array expected = fused.Apply(result, dst.Read());
+          Check(op(dst, fused.post_ops), dst, expected);
+        };
     const Algorithm function =
         random.Pick({kRelu, kLinear, kClip, kAbs, kSquare, kTanh});
-    check(reference::Map(x,
-                         [&](double value) {
-                           return reference::Function(function, value, 0.5, 2);
-                         }),
-          [&](const Tensor& dst) {
-            return Eltwise(context, src, dst, {function, 0.5F, 2});
-          });
+    check_fused(reference::Map(x,
+                               [&](double value) {
+                                 return reference::Function(function, value,
+                                                            0.5, 2);
+                               }),
+                [&](const Tensor& dst, const PostOps& after) {
+                  return Eltwise(context, src, dst, {function, 0.5F, 2}, after);
+                });
     const Algorithm pool =
         random.Pick({kMaxPool, kAveragePool, kAveragePoolWithPadding});
-    check(reference::Pooling(pool, x, {2}, {{2}, {1}, {1}, {1}}),
-          [&](const Tensor& dst) {
-            return Pooling(context, src, dst,
-                           {.algorithm = pool,
-                            .kernel = {2},
-                            .strides = {2},
-                            .pad_begin = {1}});
-          });
+    check_fused(reference::Pooling(pool, x, {2}, {{2}, {1}, {1}, {1}}),
+                [&](const Tensor& dst, const PostOps& after) {
+                  return Pooling(context, src, dst,
+                                 {.algorithm = pool,
+                                  .kernel = {2},
+                                  .strides = {2},
+                                  .pad_begin = {1},
+                                  .post_ops = after});
+                });
     const Algorithm reduction =
         random.Pick({kReduceMax, kReduceMin, kReduceSum, kReduceMean});
     const Shape reduced = random.Narrowed(shape);
-    check(reference::Reduce(reduction, x, reduced, 2, 0),
-          [&](const Tensor& dst) {
-            return Reduction(context, reduction, src, dst);
-          });
+    check_fused(reference::Reduce(reduction, x, reduced, 2, 0),
+                [&](const Tensor& dst, const PostOps& after) {
+                  return Reduction(context, reduction, src, dst,
+                                   {.post_ops = after});
+                });
     const Algorithm sampling = random.Pick({kNearest, kInterpolate});
-    check(reference::Resample(sampling, x, {shape[0], shape[1], 2 * shape[2]}),
-          [&](const Tensor& dst) {
-            return Resampling(context, sampling, src, dst);
-          });
+    check_fused(
+        reference::Resample(sampling, x, {shape[0], shape[1], 2 * shape[2]}),
+        [&](const Tensor& dst, const PostOps& after) {
+          return Resampling(context, sampling, src, dst, after);
+        });
     const ConstTensor both[] = {src.tensor(), other.tensor()};
     check(reference::Binary(kSub, x, y),
           [&](const Tensor& dst) { return Sum(context, both, dst, {1, -1}); });

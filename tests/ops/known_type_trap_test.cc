@@ -37,6 +37,20 @@ TEST(KnownTrap, AnInt8MatmulIntoOneColumnOfAMatrix) {
   EXPECT_EQ(dst, (Floats{2, -1, 4, -1, 6, -1}));
 }
 
+TEST(KnownTrap, AMaximumBelowWhatDstCanHold) {
+  Context context;
+  const Floats src = {-3, -2};
+  std::vector<uint8_t> dst(1);
+  const absl::Status status =
+      Pooling(context, {src, {1, 1, 2}}, {dst, {1, 1, 1}},
+              {.kernel = {2}, .post_ops = {Algorithm::kAbs}});
+  if (status.ok()) {
+    EXPECT_EQ(dst[0], 2);
+  } else {
+    EXPECT_FAILS(status, "known to be wrong");
+  }
+}
+
 TEST(CompressedWeights, TakeWideZeroPointsAnOddCountAndGaps) {
   Context context;
   Sampler random(0);
