@@ -55,6 +55,16 @@ bool NeedsReferenceKernel(const Signature& op) {
          (op.kind == OpKind::kGroupNormalization && IsOnePixel(op, Arg::kSrc));
 }
 
+// The binary kernel, which other ops borrow, finds only the first such operand.
+bool HasTwoOperandsAlongTheLastDim(const Signature& op) {
+  return std::ranges::count_if(op.operands, [](const Operand& operand) {
+           const Dims& dims = operand.desc.dims;
+           return operand.arg == Arg::kPostOp && dims.size() >= 3 &&
+                  ElementCount(dims) > 1 &&
+                  ElementCount(dims) == dims[dims.size() - 1];
+         }) > 1;
+}
+
 // Each was found on an older oneDNN, and not on the one that it names.
 bool WasWrong(const Signature& op, bool reference) {
   if (PRIMCACHE_ONEDNN_AT_LEAST(3, 13)) return false;
@@ -87,6 +97,8 @@ bool Distrusts(const Signature& op, std::string_view implementation) {
     const DataType dst = op.Find(Arg::kDst)->type;
     return !IsFloat(dst) && dst != op.Find(Arg::kSrc)->type;
   }
+  if (implementation == "jit:uni" && HasTwoOperandsAlongTheLastDim(op))
+    return true;
   if (WasWrong(op, IsReference(implementation))) return true;
   return !IsReference(implementation) &&
          (NeedsReferenceKernel(op) || MisleadsTheCompressedKernel(op));

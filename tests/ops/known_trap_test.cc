@@ -97,6 +97,18 @@ TEST(KnownTrap, ABinaryOpAndItsPostOpBroadcastDifferently) {
       factor.Read())));
 }
 
+TEST(KnownTrap, AScaleAndAShiftAlongTheLastDim) {
+  Context context;
+  std::vector<float> x = {1, -2, 3, -4};
+  const std::vector<float> scale = {2, 3};
+  const std::vector<float> shift = {10, 20};
+  const Tensor tensor(x, {1, 2, 2});
+  ASSERT_OK(Binary(
+      context, Algorithm::kMax, tensor, {scale, {1}}, tensor,
+      {{{Algorithm::kMul, {scale, {2}}}, {Algorithm::kAdd, {shift, {2}}}}}));
+  EXPECT_EQ(x, (std::vector<float>{14, 26, 16, 26}));
+}
+
 TEST(KnownTrap, ResamplingToOnePixel) {
   Context context;
   Sampler random(0);

@@ -268,6 +268,24 @@ Sample& Sampler::Plain(const Array& values, DataType type,
 Fused Sampler::AnyPostOps(const Shape& dst, bool accumulate) {
   using enum Algorithm;
   Fused fused;
+  // As a scale and a shift are: kernels keep state from one such operand to the
+  // next.
+  if (Chance(0.2)) {
+    Shape shape = Narrowed(dst);
+    if (Chance(0.6) && !dst.empty()) {
+      const int64_t kept = Between(0, std::ssize(dst) - 1);
+      shape.assign(dst.size(), 1);
+      shape[kept] = dst[kept];
+    }
+    for (int64_t left = Between(2, 3); left > 0; --left) {
+      if (Chance(0.3)) fused.post_ops.emplace_back(kAbs);
+      Sample& operand =
+          Plain(Values(Chance(0.85) ? shape : Narrowed(dst), 0.5, 2));
+      fused.post_ops.emplace_back(Pick({kSub, kMul}), operand.tensor());
+      fused.operands.push_back(operand.Read());
+    }
+    return fused;
+  }
   for (int64_t left = Pick({0, 0, 1, 1, 2, 3}); left > 0; --left) {
     const int64_t sort = Between(0, 3);
     if (sort == 0 && std::exchange(accumulate, false)) {

@@ -78,7 +78,7 @@ class Sampler {
                 const Layout& layout = {});
   Sample& Plain(const Shape& shape) { return Plain(Values(shape)); }
 
-  // Up to three, all continuous, so that rounding cannot flip a result.
+  // A few, all continuous, so that rounding cannot flip a result.
   Fused AnyPostOps(const Shape& dst, bool accumulate = true);
 
   // The samples made so far, to show when a test fails.
