@@ -74,8 +74,11 @@ bool WasWrong(const Signature& op, bool reference) {
            op.Find(Arg::kPostOp) != nullptr;
   }
   if (PRIMCACHE_ONEDNN_AT_LEAST(3, 6)) return false;
+  if (op.kind == OpKind::kSoftmax)
+    return !op.post_ops.empty() ||
+           (!reference && op.Find(Arg::kDstScale) != nullptr);
   if (reference) return op.kind == OpKind::kResampling && Accumulates(op);
-  if (op.kind == OpKind::kSoftmax) return op.Find(Arg::kPostOp) != nullptr;
+
   return op.kind == OpKind::kReorder &&
          op.Find(Arg::kDstZeroPoint) != nullptr &&
          op.Find(Arg::kDst)->layout.kind() == Layout::Kind::kStrided;

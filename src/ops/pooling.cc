@@ -10,6 +10,8 @@ absl::Status Check(Signature& op) {
   RETURN_IF_ERROR(ExpectAlgorithm(
       op, Algorithm::kMaxPool, Algorithm::kAveragePoolWithPadding,
       "kMaxPool, kAveragePool or kAveragePoolWithPadding"));
+  // Older versions of oneDNN take it, and add something else.
+  if (Accumulates(op)) return Invalid("it takes no kAccumulate");
   RETURN_IF_ERROR(ExpectRank(op, Arg::kSrc, 3, 5));
   const Dims& src = op.Find(Arg::kSrc)->dims;
   const int spatial = src.size() - 2;

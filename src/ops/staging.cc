@@ -5,6 +5,7 @@
 #include "oneapi/dnnl/dnnl_common.hpp"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/native.h"
 #include "ops/quantization.h"
 #include "ops/window.h"
 #include "signature/layout.h"
@@ -118,6 +119,10 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
     return plain;
   // oneDNN judges density by size, so it can take such a tensor for dense.
   if (OverlapsItself(desc)) return plain;
+  // An older GEMM takes a permuted row, and then fails to run.
+  if (!PRIMCACHE_ONEDNN_AT_LEAST(3, 6) && op.kind == OpKind::kMatmul &&
+      operand.arg == Arg::kDst && desc.dims[desc.dims.size() - 2] == 1)
+    return plain;
   // An int8 kernel takes a single column to be dense.
   if (op.kind == OpKind::kMatmul && operand.arg == Arg::kDst &&
       desc.dims[desc.dims.size() - 1] == 1 &&

@@ -122,7 +122,7 @@ TEST(Resampling, AgreesWithPlainLoops) {
     const Fused fused = random.AnyPostOps(resized);
     const Array expected = fused.Apply(
         reference::Resample(algorithm, src.Read(), resized), dst.Read());
-    ASSERT_OK(Resampling(context, algorithm, src, dst, fused.post_ops));
+    ASSERT_RAN(Resampling(context, algorithm, src, dst, fused.post_ops));
     EXPECT_TRUE(dst.Matches(expected));
   });
 }

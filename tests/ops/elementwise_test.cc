@@ -57,7 +57,7 @@ TEST(Softmax, AgreesWithPlainLoops) {
         .post_ops = fused.post_ops};
     const Array expected =
         fused.Apply(reference::Softmax(src.Read(), axis, options.log), {});
-    ASSERT_OK(Softmax(context, src, dst, options));
+    ASSERT_RAN(Softmax(context, src, dst, options));
     EXPECT_TRUE(dst.Matches(expected));
   });
 }

@@ -55,7 +55,7 @@ TEST(KnownTrap, ABroadcastPostOpOverAnUnusualDst) {
     const Array expected = reference::Binary(
         Algorithm::kAdd, reference::Softmax(x.Read(), 1, false),
         operand.Read());
-    ASSERT_OK(Softmax(
+    ASSERT_RAN(Softmax(
         context, x, x,
         {.axis = 1, .post_ops = {{Algorithm::kAdd, operand.tensor()}}}));
     EXPECT_TRUE(x.Matches(expected));

@@ -47,7 +47,7 @@ TEST(KnownTrap, AMaximumBelowWhatDstCanHold) {
   if (status.ok()) {
     EXPECT_EQ(dst[0], 2);
   } else {
-    EXPECT_FAILS(status, "known to be wrong");
+    EXPECT_FAILS(status, "has no kernel");
   }
 }
 

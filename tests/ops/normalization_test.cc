@@ -56,7 +56,7 @@ void TryNormalization(Sampler& random, Context& context, Normalization op,
     fused.post_ops = {Algorithm::kRelu};
   }
   options.post_ops = fused.post_ops;
-  ASSERT_OK(op(context, src, dst, options));
+  ASSERT_RAN(op(context, src, dst, options));
   EXPECT_TRUE(dst.Matches(fused.Apply(y, {})));
 }
 

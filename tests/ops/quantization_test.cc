@@ -185,9 +185,9 @@ TEST(QuantizingReorder, AgreesWithPlainLoops) {
     Sample& scale = random.Input(random.Values(along, 0.01, 0.05));
     Sample& point = random.Plain(Array({1}, 100), kS32);
     Sample& dst = random.Output(shape, kU8);
-    ASSERT_OK(Reorder(context, src, dst,
-                      {.quantization = {.dst_scale = scale.tensor(),
-                                        .dst_zero_point = point.tensor()}}));
+    ASSERT_RAN(Reorder(context, src, dst,
+                       {.quantization = {.dst_scale = scale.tensor(),
+                                         .dst_zero_point = point.tensor()}}));
     EXPECT_TRUE(dst.Matches(Binary(
         Algorithm::kAdd, Binary(Algorithm::kDiv, src.Read(), scale.Read()),
         point.Read())));

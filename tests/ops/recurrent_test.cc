@@ -60,8 +60,8 @@ TEST(Rnn, AgreesWithPlainLoops) {
     if (final_state && lstm) options.dst_cell = cell_state;
 
     if (random.Chance(0.5)) {
-      ASSERT_OK(Rnn(context, net.cell, src, Weights(weights),
-                    Weights(state_weights), dst, options));
+      ASSERT_RAN(Rnn(context, net.cell, src, Weights(weights),
+                     Weights(state_weights), dst, options));
     } else {
       ASSERT_OK(
           Rnn(context, net.cell, src, weights, state_weights, dst, options));
