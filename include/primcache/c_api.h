@@ -113,8 +113,7 @@ typedef struct primcache_operand {
 typedef struct primcache_post_op {
   size_t struct_size;
   const char* algorithm;
-  /* Here zero means zero, and makes "sum" or "eltwise_hardswish" give nothing.
-   */
+  /* Here zero means zero, also for "sum" and "eltwise_hardswish". */
   float alpha;
   float beta;
   /* Of a binary one. */

@@ -24,7 +24,7 @@ namespace primcache {
 namespace internal {
 // A container that is gone by the end of the statement.
 struct TemporaryThatWeightsWouldOutlive {
-  template <internal::Elements Range, typename Sizes = std::initializer_list<int64_t>>
+  template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
     requires(!std::is_reference_v<Range> &&
              (requires { typename Range::allocator_type; } ||
               requires { std::tuple_size<std::remove_cv_t<Range>>::value; }))

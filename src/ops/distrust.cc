@@ -50,7 +50,6 @@ bool NeedsReferenceKernel(const Signature& op) {
 
   // One pixel is as much channels-first as channels-last, and these kernels
   // take it for the one in some steps and for the other in the rest.
-
   return (op.kind == OpKind::kResampling && IsOnePixel(op, Arg::kDst)) ||
          (op.kind == OpKind::kGroupNormalization && IsOnePixel(op, Arg::kSrc));
 }
@@ -78,7 +77,6 @@ bool WasWrong(const Signature& op, bool reference) {
     return !op.post_ops.empty() ||
            (!reference && op.Find(Arg::kDstScale) != nullptr);
   if (reference) return op.kind == OpKind::kResampling && Accumulates(op);
-
   return op.kind == OpKind::kReorder &&
          op.Find(Arg::kDstZeroPoint) != nullptr &&
          op.Find(Arg::kDst)->layout.kind() == Layout::Kind::kStrided;

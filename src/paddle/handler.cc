@@ -124,8 +124,10 @@ MemoryPointer HandlerBase::Point(Pass pass, int argument,
     if (kept.memory.use_count() != 1) break;
     if (buffer.size() < kept.bytes)
       ThrowTooShort(argument, buffer.size(), kept.bytes);
-    dnnl_memory_set_data_handle(kept.memory->get(),
-                                const_cast<std::byte*>(buffer.data()));
+    dnnl::error::wrap_c_api(
+        dnnl_memory_set_data_handle(kept.memory->get(),
+                                    const_cast<std::byte*>(buffer.data())),
+        "could not point a memory object at the buffer");
     return kept.memory;
   }
   return PointAnew(pass, argument, buffer);

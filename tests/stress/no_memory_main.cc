@@ -179,5 +179,4 @@ void FailAll() {
 }  // namespace
 }  // namespace primcache
 
-// NOLINTNEXTLINE(bugprone-exception-escape): that fails the test, as it should.
 int main() { primcache::FailAll(); }

@@ -104,8 +104,6 @@ absl::Status Run(const std::string& folder, const std::string& manifest_path) {
 }  // namespace
 }  // namespace minilm
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only for want of memory or
-// threads.
 int main(int argc, char** argv) {
   if (argc < 2 || argc > 3) {
     std::cerr
