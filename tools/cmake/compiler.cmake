@@ -4,8 +4,9 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-# For programs too, so that they can share the precompiled headers.
-add_compile_options(-fPIC -fno-plt -fno-semantic-interposition -fvisibility=hidden)
+# For programs too, so that they can share the precompiled headers. Not -fno-plt:
+# with that, the loader refuses an older oneDNN before we can say what is wrong.
+add_compile_options(-fPIC -fno-semantic-interposition -fvisibility=hidden)
 # -O3 doubles the build time and measures no faster.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
