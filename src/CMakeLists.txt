@@ -37,8 +37,11 @@ endif()
 primcache_layer(ops
   USES device signature)
 
+primcache_layer(plan
+  USES ops trace)
+
 primcache_layer(runtime
-  USES ops store trace
+  USES plan store
   LINKS TBB::tbb ${CMAKE_DL_LIBS})
 
 primcache_layer(paddle LINKS ${public_packages} absl::strings DNNL::dnnl)

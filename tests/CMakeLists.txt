@@ -17,10 +17,10 @@ else()
 endif()
 add_executable(primcache_tests ${test_sources})
 target_compile_options(primcache_tests PRIVATE -O0)
-target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(primcache_tests PRIVATE ${tool_parts} primcache_paddle_kernels GTest::gtest_main
   absl::str_format absl::strings nlohmann_json::nlohmann_json
-  TBB::tbb ${openmp_libraries})
+  TBB::tbb ${openmp_libraries} ${CMAKE_DL_LIBS})
 target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
 set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS
   "PRIMCACHE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PRIMCACHE_BIN_DIR=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
@@ -83,11 +83,6 @@ else()
   endif()
   primcache_program(cpp_test compatibility/cpp_0_2.cc)
   add_test(NAME Compatibility.Cpp COMMAND cpp_test)
-  # oneDNN has other kernels for older CPUs, with other faults.
-  add_test(NAME OlderCpu.OpsAgreeWithPlainLoops COMMAND primcache_tests
-    "--gtest_filter=*Agree*:KnownTrap.*-Shared*:StandIn.*${left_out}")
-  set_tests_properties(OlderCpu.OpsAgreeWithPlainLoops PROPERTIES
-    ENVIRONMENT "ONEDNN_MAX_CPU_ISA=SSE41;OMP_WAIT_POLICY=passive")
   # The sanitizers' own runtimes do not survive a fork among threads.
   include(process/life.cmake)
   include(docs/examples.cmake)

@@ -45,6 +45,8 @@ if(NOT PRIMCACHE_SANITIZER)
   add_executable(primcache-bench ${bench_sources})
   target_link_libraries(primcache-bench PRIVATE primcache_cli_parts primcache_paddle_kernels
     benchmark::benchmark)
+  set_source_files_properties(bench/verifying.cc PROPERTIES
+    COMPILE_DEFINITIONS PRIMCACHE_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
   target_precompile_headers(primcache-bench REUSE_FROM primcache_headers)
   add_dependencies(primcache_programs primcache-bench)
 endif()

@@ -3,6 +3,7 @@
 #
 #   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl]
 #                 [CTEST_ARGUMENT...]
+#   tools/test.sh --isa [ISA...]
 #   tools/test.sh --package | --readers | --frameworks
 #
 # docs/building.md says what each does.
@@ -21,6 +22,12 @@ elif [[ ${1:-} == --frameworks ]]; then
   # shellcheck source=tools/setup/frameworks.sh
   source "$root/tools/setup/frameworks.sh"
   test_frameworks "${@:2}"
+  exit
+elif [[ ${1:-} == --isa ]]; then
+  build "$root/build" all
+  # shellcheck source=tools/setup/isa.sh
+  source "$root/tools/setup/isa.sh"
+  test_instruction_sets "${@:2}"
   exit
 elif [[ ${1:-} == --readers ]]; then
   build "$root/build" primcache_programs

@@ -38,8 +38,8 @@ struct Options {
   // For the packed copies of registered weights.
   // PRIMCACHE_WEIGHT_BUDGET; 4 GiB.
   std::optional<size_t> weight_budget_bytes = {};
-  // Scales the estimated size of each primitive, from 1 to 10,000.
-  // `primcache footprint` measures the right value for a machine.
+  // Scales what the budget is charged for each primitive, from 1 to 10,000.
+  // Sizes are learnt as the process runs, so this is seldom needed.
   // PRIMCACHE_ESTIMATE_PERCENT; 100.
   std::optional<size_t> estimate_percent = {};
   // Turns oneDNN's own process-wide cache off for the life of the context.
@@ -47,7 +47,8 @@ struct Options {
   // without it, other code that re-creates primitives is 10 to 50 times slower.
   // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; false.
   std::optional<bool> take_over_onednn_cache = {};
-  // Calls malloc_trim() after evictions, without which glibc keeps the memory.
+  // Calls malloc_trim() when glibc holds on to much freed memory, but no more
+  // often than keeps other threads waiting for 2% of their time.
   // PRIMCACHE_RETURN_MEMORY; true.
   std::optional<bool> return_memory = {};
   // inspect.h names their variables, none of which is read for one that is set.
@@ -76,6 +77,10 @@ struct Options {
   // stand-in, while a thread compiles its own primitive. The two can differ in
   // the last bits of a result. PRIMCACHE_COMPILE_IN_BACKGROUND; false.
   std::optional<bool> compile_in_background = {};
+  // The first time that a form of op gets a kernel, runs the kernel on made-up
+  // values, and passes it over if it is wrong. docs/ops.md says what a form is.
+  // PRIMCACHE_VERIFY_KERNELS; true.
+  std::optional<bool> verify_kernels = {};
 };
 
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -124,8 +129,8 @@ class Context {
   absl::Status SetDump(DumpOptions options);
   absl::Status SetCompare(CompareOptions options);
 
-  // Waits for the warm-up from Options::manifest, and for the compiles in the
-  // background. A WarmUp of your own has its Wait().
+  // Waits for the warm-up from Options::manifest, and for the compiles and the
+  // measuring of sizes in the background. A WarmUp of your own has its Wait().
   void AwaitBackgroundWork();
 
   Stats GetStats() const;

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <string>
+#include <vector>
 
 #include "primcache/session.h"
 #include "primcache/signature.h"
@@ -85,6 +87,23 @@ struct AheadStats {
   size_t pending = 0;
 };
 
+// The trials in which kernels prove themselves; see Options::verify_kernels.
+// They are in none of the Counters.
+struct VerifyStats {
+  struct PassedOver {
+    std::string implementation;
+    // The op for which it was tried.
+    std::string signature;
+  };
+
+  // Each form of op counts once for each kernel that was tried for it.
+  uint64_t forms = 0;
+  // The trials that a kernel failed, and the first 64 of them.
+  uint64_t wrong = 0;
+  std::vector<PassedOver> passed_over;
+  std::chrono::nanoseconds time{0};
+};
+
 struct Stats {
   Counters total;
   std::map<OpKind, Counters> by_kind;
@@ -106,6 +125,9 @@ struct Stats {
   bool onednn_cache_undercuts_budget = false;
 
   AheadStats ahead = {};
+  VerifyStats verification = {};
+  // How many times the size of a form's primitives has been measured.
+  uint64_t sizes_learnt = 0;
 };
 
 #pragma GCC visibility pop

@@ -39,6 +39,11 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  return Apply(in.op().algorithm, in[Arg::kSrc][at],
+               (*in.Find(Arg::kSrc, 1))[at]);
+}
+
 }  // namespace
 
 constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
@@ -48,6 +53,7 @@ constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
                                   .post_ops = true,
                                   .in_place = true,
                                   .check = Check,
-                                  .describe = Describe};
+                                  .describe = Describe,
+                                  .formula = Formula};
 
 }  // namespace primcache::ops

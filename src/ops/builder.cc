@@ -56,8 +56,13 @@ void Builder::AddQuantization(dnnl::primitive_attr& attributes) {
   const TensorDesc* weights = signature_.Find(Arg::kWeights);
   if (weights != nullptr && !IsFloat(weights->type) &&
       IsFloat(signature_.Find(Arg::kSrc)->type)) {
-    attributes.set_fpmath_mode(attributes.get_fpmath_mode(),
-                               /*apply_to_int=*/true);
+    // oneDNN expands them to the type of its math mode, so that must be src's.
+    const DataType src = signature_.Find(Arg::kSrc)->type;
+    attributes.set_fpmath_mode(
+        src == DataType::kF32
+            ? attributes.get_fpmath_mode()
+            : Native(src == DataType::kBf16 ? MathMode::kBf16 : MathMode::kF16),
+        /*apply_to_int=*/true);
   }
 #endif
 }

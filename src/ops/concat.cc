@@ -30,12 +30,30 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       static_cast<int>(op.axis), sources, builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const int axis = static_cast<int>(in.op().axis);
+  Index index = at;
+  for (int i = 0;; ++i) {
+    const Values::Tensor& src = *in.Find(Arg::kSrc, i);
+    if (index[axis] < src.dims()[axis]) return src[index];
+    index[axis] -= src.dims()[axis];
+  }
+}
+
+void Refit(Signature& op) {
+  const int axis = static_cast<int>(op.axis);
+  int64_t& length = op.Find(Arg::kDst)->dims[axis] = 0;
+  for (const TensorDesc* src : All(op, Arg::kSrc)) length += src->dims[axis];
+}
+
 }  // namespace
 
 constinit const Family kConcat = {.required = {Arg::kSrc, Arg::kDst},
                                   .repeated = {Arg::kSrc},
                                   .fields = {Field::kAxis},
                                   .check = Check,
-                                  .describe = Describe};
+                                  .describe = Describe,
+                                  .formula = Formula,
+                                  .refit = Refit};
 
 }  // namespace primcache::ops

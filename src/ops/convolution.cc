@@ -81,6 +81,56 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Attributes());
 }
 
+template <bool kTransposed>
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Signature& op = in.op();
+  const Values::Tensor& src = in[Arg::kSrc];
+  const Values::Tensor& weights = in[Arg::kWeights];
+  double sum = in.Or(Arg::kBias, {at[1]}, 0);
+  if (ElementCount(src.dims()) == 0) return sum;
+  // 1 if the weights have a dim for the groups.
+  const int split = weights.dims().size() - at.size();
+  const int64_t outputs = weights.dims()[split];
+  const int64_t inputs = weights.dims()[split + 1];
+  Index tap = Repeat(weights.dims().size(), 0);
+  tap[0] = at[1] / outputs;
+  tap[split] = at[1] % outputs;
+  do {
+    Index pixel = at;
+    bool inside = true;
+    for (int i = 0, dim = 2; dim < at.size(); ++i, ++dim) {
+      const int64_t shift =
+          tap[split + dim] * op.dilations[i] - op.pad_begin[i];
+      pixel[dim] = kTransposed ? (at[dim] - shift) / op.strides[i]
+                               : at[dim] * op.strides[i] + shift;
+      inside = inside && pixel[dim] >= 0 && pixel[dim] < src.dims()[dim] &&
+               (!kTransposed || (at[dim] - shift) % op.strides[i] == 0);
+    }
+    for (int64_t channel = 0; inside && channel < inputs; ++channel) {
+      pixel[1] = at[1] / outputs * inputs + channel;
+      tap[split + 1] = channel;
+      sum += src[pixel] * weights[tap];
+    }
+  } while (Advance(tap, weights.dims(), split + 2));
+  return sum;
+}
+
+template <auto kPlaces>
+void Refit(Signature& op) {
+  Dims& src = op.Find(Arg::kSrc)->dims;
+  const Dims& weights = op.Find(Arg::kWeights)->dims;
+  const int spatial = src.size() - 2;
+  const int split = weights.size() - src.size();
+  op.groups = split == 1 ? weights[0] : 1;
+  src[1] = op.groups * weights[split + 1];
+  const int64_t outputs = op.groups * weights[split];
+  if (TensorDesc* bias = op.Find(Arg::kBias)) bias->dims = {outputs};
+  op.Find(Arg::kDst)->dims =
+      Join({src[0], outputs},
+           kPlaces(op, Spatial(src, spatial), Spatial(weights, spatial))
+               .value_or(Dims()));
+}
+
 constexpr EnumSet<Field> kFields = {Field::kGroups,    Field::kStrides,
                                     Field::kDilations, Field::kPadBegin,
                                     Field::kPadEnd,    Field::kMath};
@@ -95,7 +145,9 @@ constinit const Family kConvolution = {
     .compute_bound = true,
     .check = Check<SlideWindow>,
     .describe = Describe<dnnl::convolution_forward,
-                         dnnl::algorithm::convolution_direct>};
+                         dnnl::algorithm::convolution_direct>,
+    .formula = Formula<false>,
+    .refit = Refit<SlideWindow>};
 
 constinit const Family kDeconvolution = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
@@ -105,6 +157,8 @@ constinit const Family kDeconvolution = {
     .compute_bound = true,
     .check = Check<SpreadWindow>,
     .describe = Describe<dnnl::deconvolution_forward,
-                         dnnl::algorithm::deconvolution_direct>};
+                         dnnl::algorithm::deconvolution_direct>,
+    .formula = Formula<true>,
+    .refit = Refit<SpreadWindow>};
 
 }  // namespace primcache::ops

@@ -13,8 +13,12 @@ absl::Status Check(Signature& op) {
 }
 
 dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
-  // oneDNN's eltwise keeps the type, and takes binary post-ops only.
-  if (op.Find(Arg::kSrc)->type != op.Find(Arg::kDst)->type ||
+  // oneDNN's eltwise keeps the type, has few functions for integers, and takes
+  // binary post-ops only.
+  const DataType type = op.Find(Arg::kSrc)->type;
+  if (type != op.Find(Arg::kDst)->type ||
+      (!IsFloat(type) && op.algorithm != Algorithm::kRelu &&
+       op.algorithm != Algorithm::kLinear) ||
       !std::ranges::all_of(op.post_ops, IsBinary, &PostOpDesc::algorithm)) {
     return builder.Chain({{op.algorithm, op.alpha, op.beta}});
   }
@@ -25,6 +29,11 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Signature& op = in.op();
+  return Apply({op.algorithm, op.alpha, op.beta}, in[Arg::kSrc][at]);
+}
+
 }  // namespace
 
 constinit const Family kEltwise = {
@@ -33,6 +42,7 @@ constinit const Family kEltwise = {
     .post_ops = true,
     .in_place = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

@@ -8,6 +8,7 @@
 #include <initializer_list>
 
 #include "absl/status/status.h"
+#include "ops/values.h"
 #include "primcache/signature.h"
 #include "signature/fields.h"
 
@@ -69,6 +70,11 @@ struct Family {
   absl::Status (*check)(Signature&);
   // For a checked signature with something to write. Throws dnnl::error.
   dnnl::primitive_desc_base (*describe)(const Signature&, Builder&);
+  // One element of an output before the post-ops, by plain loops.
+  double (*formula)(Values&, Arg output, const Index&);
+  // Works out again the sizes that follow from others, once those have changed.
+  // Null where sizes are only ever equal to each other, or 1.
+  void (*refit)(Signature&) = nullptr;
 };
 
 extern const Family kMatmul;

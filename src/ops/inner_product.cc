@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/window.h"
 
 namespace primcache::ops {
 namespace {
@@ -43,6 +44,21 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Values::Tensor& src = in[Arg::kSrc];
+  const Values::Tensor& weights = in[Arg::kWeights];
+  double sum = in.Or(Arg::kBias, {at[1]}, 0);
+  if (ElementCount(src.dims()) == 0) return sum;
+  Index index = Repeat(src.dims().size(), 0);
+  do {
+    index[0] = at[0];
+    const double value = src[index];
+    index[0] = at[1];
+    sum += value * weights[index];
+  } while (Advance(index, src.dims(), 1));
+  return sum;
+}
+
 }  // namespace
 
 constinit const Family kInnerProduct = {
@@ -52,6 +68,7 @@ constinit const Family kInnerProduct = {
     .post_ops = true,
     .compute_bound = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -26,6 +28,21 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       op.epsilon, builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Signature& op = in.op();
+  Index first = at;
+  Dims window = Repeat(at.size(), 1);
+  for (int dim = 1; dim < at.size(); ++dim) {
+    if ((dim == 1) != (op.algorithm == Algorithm::kAcrossChannels)) continue;
+    window[dim] = op.kernel[0];
+    first[dim] -= op.kernel[0] / 2;
+  }
+  double squares = 0;
+  in.ForEachInBox(first, window, [&](double x) { squares += x * x; });
+  const double mean = squares / static_cast<double>(ElementCount(window));
+  return in[Arg::kSrc][at] / std::pow(op.epsilon + op.alpha * mean, op.beta);
+}
+
 }  // namespace
 
 constinit const Family kLrn = {
@@ -33,6 +50,7 @@ constinit const Family kLrn = {
     .fields = {Field::kAlgorithm, Field::kKernel, Field::kAlpha, Field::kBeta,
                Field::kEpsilon},
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

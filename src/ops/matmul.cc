@@ -57,6 +57,20 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Values::Tensor& src = in[Arg::kSrc];
+  const Values::Tensor& weights = in[Arg::kWeights];
+  const int last = at.size() - 1;
+  Index row = at;
+  Index column = at;
+  double sum = in.Or(Arg::kBias, at, 0);
+  for (int64_t k = 0; k < src.dims()[last]; ++k) {
+    row[last] = column[last - 1] = k;
+    sum += src[row] * weights[column];
+  }
+  return sum;
+}
+
 }  // namespace
 
 constinit const Family kMatmul = {
@@ -66,6 +80,7 @@ constinit const Family kMatmul = {
     .post_ops = true,
     .compute_bound = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

@@ -1,8 +1,12 @@
+#include <cmath>
+#include <numeric>
 #include <span>
+#include <vector>
 
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/window.h"
 
 namespace primcache::ops {
 namespace {
@@ -119,6 +123,64 @@ dnnl::primitive_desc_base DescribeGroup([[maybe_unused]] const Signature& op,
 #endif
 }
 
+// Normalizes the element `at` among those in a box of src. `set` is the box's
+// position in a mean and a variance that are given.
+double Normalized(Values& in, const Index& at, int64_t channel,
+                  const Index& set, const Index& first, const Dims& box) {
+  std::vector<double>& moments = in.Memo(set);
+  if (in.Find(Arg::kMean) != nullptr) {
+    moments = {in[Arg::kMean][set], in[Arg::kVariance][set]};
+  } else if (moments.empty()) {
+    const auto count = static_cast<double>(ElementCount(box));
+    double mean = 0;
+    double variance = 0;
+    if (in.op().algorithm != Algorithm::kRmsNorm)
+      in.ForEachInBox(first, box, [&](double x) { mean += x / count; });
+    in.ForEachInBox(first, box, [&](double x) {
+      variance += (x - mean) * (x - mean) / count;
+    });
+    // Of values that are nearly equal, only rounding errors are left.
+    moments = {
+        mean, variance + in.op().epsilon < 1e-2 * mean * mean ? NAN : variance};
+  }
+  return in.Or(Arg::kScale, {channel}, 1) * (in[Arg::kSrc][at] - moments[0]) /
+             std::sqrt(moments[1] + in.op().epsilon) +
+         in.Or(Arg::kShift, {channel}, 0);
+}
+
+double BatchFormula(Values& in, Arg /*output*/, const Index& at) {
+  Index first = Repeat(at.size(), 0);
+  Dims box = in[Arg::kSrc].dims();
+  first[1] = at[1];
+  box[1] = 1;
+  return Normalized(in, at, at[1], {at[1]}, first, box);
+}
+
+double LayerFormula(Values& in, Arg /*output*/, const Index& at) {
+  const int last = at.size() - 1;
+  const Index row = std::span(at.begin(), last);
+  return Normalized(in, at, at[last], row, Join(row, {0}),
+                    Join(Repeat(last, 1), {in[Arg::kSrc].dims()[last]}));
+}
+
+double GroupFormula(Values& in, Arg /*output*/, const Index& at) {
+  const Dims& src = in[Arg::kSrc].dims();
+  const int spatial = src.size() - 2;
+  const int64_t channels = src[1] / in.op().groups;
+  const int64_t group = at[1] / channels;
+  return Normalized(in, at, at[1], {at[0], group},
+                    Join({at[0], group * channels}, Repeat(spatial, 0)),
+                    Join({1, channels}, Spatial(src, spatial)));
+}
+
+void RefitGroups(Signature& op) {
+  const int64_t batch = op.Find(Arg::kSrc)->dims[0];
+  op.groups = std::gcd(op.groups, op.Find(Arg::kSrc)->dims[1]);
+  for (Arg arg : {Arg::kMean, Arg::kVariance}) {
+    if (TensorDesc* given = op.Find(arg)) given->dims = {batch, op.groups};
+  }
+}
+
 constexpr EnumSet<Arg> kParameters = {Arg::kScale, Arg::kShift, Arg::kMean,
                                       Arg::kVariance};
 
@@ -131,7 +193,8 @@ constinit const Family kBatchNormalization = {
     .post_ops = true,
     .in_place = true,
     .check = CheckBatch,
-    .describe = DescribeBatch};
+    .describe = DescribeBatch,
+    .formula = BatchFormula};
 
 constinit const Family kLayerNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
@@ -140,7 +203,8 @@ constinit const Family kLayerNormalization = {
     .post_ops = true,
     .in_place = true,
     .check = CheckLayer,
-    .describe = DescribeLayer};
+    .describe = DescribeLayer,
+    .formula = LayerFormula};
 
 constinit const Family kGroupNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
@@ -149,6 +213,8 @@ constinit const Family kGroupNormalization = {
     .post_ops = true,
     .in_place = true,
     .check = CheckGroup,
-    .describe = DescribeGroup};
+    .describe = DescribeGroup,
+    .formula = GroupFormula,
+    .refit = RefitGroups};
 
 }  // namespace primcache::ops

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -41,6 +44,41 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       Native(op.pad_end), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Signature& op = in.op();
+  const Values::Tensor& src = in[Arg::kSrc];
+  double most = -HUGE_VAL;
+  double sum = 0;
+  int64_t count = 0;
+  Index tap = Repeat(op.kernel.size(), 0);
+  do {
+    Index pixel = at;
+    bool inside = true;
+    for (int i = 0, dim = 2; dim < at.size(); ++i, ++dim) {
+      pixel[dim] =
+          at[dim] * op.strides[i] + tap[i] * op.dilations[i] - op.pad_begin[i];
+      inside = inside && pixel[dim] >= 0 && pixel[dim] < src.dims()[dim];
+    }
+    if (inside || op.algorithm == Algorithm::kAveragePoolWithPadding) ++count;
+    if (!inside) continue;
+    most = std::max(most, src[pixel]);
+    sum += src[pixel];
+  } while (Advance(tap, op.kernel));
+  return op.algorithm == Algorithm::kMaxPool ? most
+                                             : sum / static_cast<double>(count);
+}
+
+void Refit(Signature& op) {
+  const Dims& src = op.Find(Arg::kSrc)->dims;
+  // A window over the whole image shrinks with it.
+  for (int i = 0; i < op.kernel.size(); ++i)
+    op.kernel[i] =
+        std::min(op.kernel[i], src[i + 2] + op.pad_begin[i] + op.pad_end[i]);
+  op.Find(Arg::kDst)->dims = Join(
+      {src[0], src[1]}, SlideWindow(op, Spatial(src, src.size() - 2), op.kernel)
+                            .value_or(Dims()));
+}
+
 }  // namespace
 
 constinit const Family kPooling = {
@@ -49,6 +87,8 @@ constinit const Family kPooling = {
                Field::kDilations, Field::kPadBegin, Field::kPadEnd},
     .post_ops = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula,
+    .refit = Refit};
 
 }  // namespace primcache::ops

@@ -25,11 +25,17 @@ dnnl::primitive_desc_base Describe(const Signature&, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const double x = in[Arg::kSrc][at];
+  return x > 0 ? x : x * in[Arg::kWeights][at];
+}
+
 }  // namespace
 
 constinit const Family kPrelu = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

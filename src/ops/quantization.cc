@@ -7,8 +7,6 @@
 namespace primcache::ops {
 namespace {
 
-bool IsScale(Arg arg) { return arg >= Arg::kSrcScale && arg <= Arg::kDstScale; }
-
 // A plain list for the weights has a value for each output channel.
 Dims PerOutputChannel(const Signature& op) {
   const Dims& weights = op.Find(Arg::kWeights)->dims;
@@ -106,6 +104,8 @@ absl::Status Check(const Signature& op, Operand& parameter, Arg target_arg) {
 }
 
 }  // namespace
+
+bool IsScale(Arg arg) { return arg >= Arg::kSrcScale && arg <= Arg::kDstScale; }
 
 std::optional<Arg> QuantizedArg(Arg arg) {
   if (arg == Arg::kSrcScale || arg == Arg::kSrcZeroPoint) return Arg::kSrc;

@@ -15,6 +15,7 @@ struct primitive_attr;
 
 namespace primcache::ops {
 
+bool IsScale(Arg arg);
 // The operand that a scale or a zero point is for; nothing for other operands.
 std::optional<Arg> QuantizedArg(Arg arg);
 

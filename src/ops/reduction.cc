@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <vector>
 
@@ -34,18 +36,22 @@ absl::Status Check(Signature& op) {
   return absl::OkStatus();
 }
 
+bool IsFloored(const Signature& op) {
+  return op.algorithm == kReduceNormFloored ||
+         op.algorithm == kReducePowerFloored;
+}
+
 // oneDNN refuses to reduce one element or none, which varying shapes do lead
 // to. These functions give the result from that element, or from a zero.
 std::vector<PostOpDesc> FunctionsOfOne(const Signature& op, bool empty) {
   if (op.algorithm == kReduceProduct && empty) return {{kLinear, 0, 1}};
   if (op.algorithm < kReduceNorm) return {};
-  const bool floored =
-      op.algorithm == kReduceNormFloored || op.algorithm == kReducePowerFloored;
   std::vector<PostOpDesc> functions = {
       {kAbs},
       {kPow, 1, op.alpha},
-      floored ? PostOpDesc{kClip, op.epsilon, std::numeric_limits<float>::max()}
-              : PostOpDesc{kLinear, 1, op.epsilon}};
+      IsFloored(op)
+          ? PostOpDesc{kClip, op.epsilon, std::numeric_limits<float>::max()}
+          : PostOpDesc{kLinear, 1, op.epsilon}};
   if (op.algorithm <= kReduceNormFloored)
     functions.push_back({kPow, 1, 1 / op.alpha});
   return functions;
@@ -63,6 +69,31 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
                                          builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Signature& op = in.op();
+  Dims box = in[Arg::kSrc].dims();
+  for (int dim = 0; dim < box.size(); ++dim) {
+    if (in[Arg::kDst].dims()[dim] != 1) box[dim] = 1;
+  }
+  const auto fold = [&](Algorithm step, double result) {
+    in.ForEachInBox(at, box, [&](double x) {
+      if (op.algorithm >= kReduceNorm) x = std::pow(std::abs(x), op.alpha);
+      result = Apply(step, result, x);
+    });
+    return result;
+  };
+  if (op.algorithm == kReduceMax) return fold(kMax, -HUGE_VAL);
+  if (op.algorithm == kReduceMin) return fold(kMin, HUGE_VAL);
+  if (op.algorithm == kReduceProduct) return fold(kMul, 1);
+  double sum = fold(kAdd, 0);
+  if (op.algorithm == kReduceMean)
+    return sum / static_cast<double>(ElementCount(box));
+  if (op.algorithm == kReduceSum) return sum;
+  if (sum > std::numeric_limits<float>::max()) return NAN;
+  sum = IsFloored(op) ? std::max<double>(sum, op.epsilon) : sum + op.epsilon;
+  return op.algorithm <= kReduceNormFloored ? std::pow(sum, 1 / op.alpha) : sum;
+}
+
 }  // namespace
 
 constinit const Family kReduction = {
@@ -70,6 +101,7 @@ constinit const Family kReduction = {
     .fields = {Field::kAlgorithm, Field::kAlpha, Field::kEpsilon},
     .post_ops = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula};
 
 }  // namespace primcache::ops

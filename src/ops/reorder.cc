@@ -23,12 +23,17 @@ dnnl::primitive_desc_base Describe(const Signature&, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  return in[Arg::kSrc][at];
+}
+
 }  // namespace
 
 constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
                                    .optional = kActivationQuantization,
                                    .post_ops = true,
                                    .check = Check,
-                                   .describe = Describe};
+                                   .describe = Describe,
+                                   .formula = Formula};
 
 }  // namespace primcache::ops

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -28,12 +31,39 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Bind(Arg::kDst, DNNL_ARG_DST), builder.Attributes());
 }
 
+// Samples along `dim` and the dims after it. `at` is a position in src before
+// `dim`, and in dst from there on.
+double Sample(const Values& in, Index at, int dim) {
+  if (dim == at.size()) return in[Arg::kSrc][at];
+  const auto size = static_cast<double>(in[Arg::kSrc].dims()[dim]);
+  const double centre = (static_cast<double>(at[dim]) + 0.5) * size /
+                        static_cast<double>(in[Arg::kDst].dims()[dim]);
+  const auto pixel = [&](double place) {
+    at[dim] =
+        static_cast<int64_t>(std::clamp(std::floor(place), 0.0, size - 1));
+    return Sample(in, at, dim + 1);
+  };
+  // How far an f32 may misplace the centre.
+  const double doubt = 1e-6 * centre;
+  if (in.op().algorithm == Algorithm::kNearest) {
+    return std::abs(centre - std::round(centre)) <= doubt ? NAN : pixel(centre);
+  }
+  if (doubt > 1e-3) return NAN;
+  const double left = std::floor(centre - 0.5);
+  return std::lerp(pixel(left), pixel(left + 1), centre - 0.5 - left);
+}
+
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  return Sample(in, at, 2);
+}
+
 }  // namespace
 
 constinit const Family kResampling = {.required = {Arg::kSrc, Arg::kDst},
                                       .fields = {Field::kAlgorithm},
                                       .post_ops = true,
                                       .check = Check,
-                                      .describe = Describe};
+                                      .describe = Describe,
+                                      .formula = Formula};
 
 }  // namespace primcache::ops

@@ -1,4 +1,6 @@
+#include <cmath>
 #include <utility>
+#include <vector>
 
 #include "ops/builder.h"
 #include "ops/check.h"
@@ -139,6 +141,128 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
   }
 }
 
+using Vector = std::vector<double>;
+
+// One layer in one direction, for one item of the batch.
+class Cell {
+ public:
+  Cell(const Values& in, int64_t layer, int64_t way, int64_t item)
+      : state(in[Arg::kWeightsState].dims()[2]),
+        memory(in[Arg::kWeightsState].dims()[4]),
+        in_(in),
+        layer_(layer),
+        way_(way) {
+    for (int64_t i = 0; i < std::ssize(state); ++i)
+      state[i] = in.Or(Arg::kSrcState, {layer, way, item, i}, 0);
+    for (int64_t i = 0; i < std::ssize(memory); ++i)
+      memory[i] = in.Or(Arg::kSrcCell, {layer, way, item, i}, 0);
+  }
+
+  void Step(const Vector& x) {
+    const Algorithm cell = in_.op().algorithm;
+    const auto gate = [&](int64_t which, int64_t unit, const Vector& h) {
+      return Dot(Arg::kWeights, x, which, unit) +
+             Dot(Arg::kWeightsState, h, which, unit) +
+             Of(Arg::kBias, which, unit);
+    };
+    const auto open = [&](int64_t which, int64_t unit, double peep = 0) {
+      return Apply({kLogistic}, gate(which, unit, state) + peep);
+    };
+    Vector reset = state;
+    for (int64_t u = 0; cell == kGru && u < std::ssize(reset); ++u)
+      reset[u] *= open(1, u);
+    Vector next(memory.size());
+    for (int64_t u = 0; u < std::ssize(next); ++u) {
+      if (cell == kVanillaRnn) {
+        next[u] = Apply({in_.op().activation}, gate(0, u, state));
+      } else if (cell == kLstm) {
+        double& c = memory[u];
+        const auto peeping = [&](int64_t which, int64_t hole) {
+          return open(which, u, c * Of(Arg::kWeightsPeephole, hole, u));
+        };
+        c = peeping(1, 1) * c + peeping(0, 0) * std::tanh(gate(2, u, state));
+        next[u] = peeping(3, 2) * std::tanh(c);
+      } else {
+        const double candidate =
+            cell == kGru
+                ? gate(2, u, reset)
+                : gate(2, u, {}) +
+                      open(1, u) * (Dot(Arg::kWeightsState, state, 2, u) +
+                                    Of(Arg::kBias, 3, u));
+        next[u] = std::lerp(std::tanh(candidate), state[u], open(0, u));
+      }
+    }
+    if (in_.Find(Arg::kWeightsProjection) == nullptr) return state.swap(next);
+    for (int64_t i = 0; i < std::ssize(state); ++i) {
+      state[i] = 0;
+      for (int64_t u = 0; u < std::ssize(next); ++u)
+        state[i] += next[u] * Of(Arg::kWeightsProjection, u, i);
+    }
+  }
+
+  Vector state;
+  Vector memory;
+
+ private:
+  double Of(Arg arg, int64_t row, int64_t column) const {
+    return in_.Or(arg, {layer_, way_, row, column}, 0);
+  }
+  double Dot(Arg arg, const Vector& x, int64_t gate, int64_t unit) const {
+    const Values::Tensor& weights = in_[arg];
+    double sum = 0;
+    for (int64_t i = 0; i < std::ssize(x); ++i)
+      sum += x[i] * weights[{layer_, way_, i, gate, unit}];
+    return sum;
+  }
+
+  const Values& in_;
+  const int64_t layer_;
+  const int64_t way_;
+};
+
+// A row of a result. The whole sequence of this item is run once, and each of
+// its rows is kept.
+const Vector& Row(Values& in, Arg output, int64_t outer, int64_t way,
+                  int64_t item) {
+  const auto row = [&](Arg arg, int64_t at) -> Vector& {
+    return in.Memo({static_cast<int64_t>(arg), at, way, item});
+  };
+  if (!row(output, outer).empty()) return row(output, outer);
+  const Dims& src = in[Arg::kSrc].dims();
+  for (int64_t time = 0; time < src[0]; ++time) {
+    for (int64_t i = 0; i < src[2]; ++i)
+      row(Arg::kDst, time).push_back(in[Arg::kSrc][{time, item, i}]);
+  }
+  const bool backward = way == 1 || in.op().direction == Direction::kBackward;
+  for (int64_t layer = 0; layer < in[Arg::kWeights].dims()[0]; ++layer) {
+    Cell cell(in, layer, way, item);
+    for (int64_t step = 0; step < src[0]; ++step) {
+      Vector& x = row(Arg::kDst, backward ? src[0] - 1 - step : step);
+      cell.Step(x);
+      x = cell.state;
+    }
+    row(Arg::kDstState, layer) = cell.state;
+    row(Arg::kDstCell, layer) = cell.memory;
+  }
+  return row(output, outer);
+}
+
+double Formula(Values& in, Arg output, const Index& at) {
+  if (output != Arg::kDst) return Row(in, output, at[0], at[1], at[2])[at[3]];
+  const int64_t width = in[Arg::kWeightsState].dims()[2];
+  const double value =
+      Row(in, output, at[0], at[2] / width, at[1])[at[2] % width];
+  return in.op().direction == Direction::kBothSummed
+             ? value + Row(in, output, at[0], 1, at[1])[at[2]]
+             : value;
+}
+
+void Refit(Signature& op) {
+  op.Find(Arg::kDst)->dims[2] =
+      op.Find(Arg::kWeightsState)->dims[2] *
+      (op.direction == Direction::kBothConcatenated ? 2 : 1);
+}
+
 }  // namespace
 
 constinit const Family kRnn = {
@@ -149,6 +273,8 @@ constinit const Family kRnn = {
                Field::kMath},
     .compute_bound = true,
     .check = Check,
-    .describe = Describe};
+    .describe = Describe,
+    .formula = Formula,
+    .refit = Refit};
 
 }  // namespace primcache::ops

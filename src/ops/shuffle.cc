@@ -25,11 +25,22 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Values::Tensor& src = in[Arg::kSrc];
+  const int axis = static_cast<int>(in.op().axis);
+  const int64_t groups = in.op().groups;
+  Index from = at;
+  from[axis] =
+      at[axis] % groups * (src.dims()[axis] / groups) + at[axis] / groups;
+  return src[from];
+}
+
 }  // namespace
 
 constinit const Family kShuffle = {.required = {Arg::kSrc, Arg::kDst},
                                    .fields = {Field::kAxis, Field::kGroups},
                                    .check = Check,
-                                   .describe = Describe};
+                                   .describe = Describe,
+                                   .formula = Formula};
 
 }  // namespace primcache::ops

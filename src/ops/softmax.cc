@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -22,6 +26,25 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
       builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  const Values::Tensor& src = in[Arg::kSrc];
+  const int axis = static_cast<int>(in.op().axis);
+  Index other = at;
+  other[axis] = 0;
+  // The log of the sum of the row's exponentials.
+  std::vector<double>& total = in.Memo(other);
+  if (total.empty()) {
+    double most = -HUGE_VAL;
+    double sum = 0;
+    for (; other[axis] < src.dims()[axis]; ++other[axis])
+      most = std::max(most, src[other]);
+    while (other[axis]-- > 0) sum += std::exp(src[other] - most);
+    total = {most + std::log(sum)};
+  }
+  const double log = src[at] - total[0];
+  return in.op().algorithm == Algorithm::kLogSoftmax ? log : std::exp(log);
+}
+
 }  // namespace
 
 constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
@@ -30,6 +53,7 @@ constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
                                    .post_ops = true,
                                    .in_place = true,
                                    .check = Check,
-                                   .describe = Describe};
+                                   .describe = Describe,
+                                   .formula = Formula};
 
 }  // namespace primcache::ops

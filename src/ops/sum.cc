@@ -29,6 +29,13 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
                                    op.scales, sources, builder.Attributes());
 }
 
+double Formula(Values& in, Arg /*output*/, const Index& at) {
+  double sum = 0;
+  for (int i = 0; i < std::ssize(in.op().scales); ++i)
+    sum += in.op().scales[i] * (*in.Find(Arg::kSrc, i))[at];
+  return sum;
+}
+
 }  // namespace
 
 constinit const Family kSum = {.required = {Arg::kSrc, Arg::kDst},
@@ -36,6 +43,7 @@ constinit const Family kSum = {.required = {Arg::kSrc, Arg::kDst},
                                .fields = {Field::kScales},
                                .in_place = true,
                                .check = Check,
-                               .describe = Describe};
+                               .describe = Describe,
+                               .formula = Formula};
 
 }  // namespace primcache::ops

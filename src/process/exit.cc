@@ -60,7 +60,8 @@ bool Exiting() { return exiting; }
 absl::Status MayRunSharedKernels() {
   if (!background_stopped && !exiting) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      "the process is exiting, and oneDNN may have freed its GEMM kernels");
+      "the process is exiting, and oneDNN may have freed the code that its "
+      "kernels share");
 }
 
 absl::Status MayCompile() {

@@ -7,11 +7,10 @@
 
 namespace primcache::runtime {
 
-absl::StatusOr<store::Made> MakePlan(const Settings& settings,
-                                     CompileStep compile) {
+absl::StatusOr<store::Made> MakePlan(Runtime& runtime, CompileStep compile) {
   return TraceCompile([&]() -> absl::StatusOr<store::Made> {
     ASSIGN_OR_RETURN(ops::Plan plan, device::Guard(compile));
-    return CachedPlan::Make(std::move(plan), settings);
+    return CachedPlan::Make(std::move(plan), runtime);
   });
 }
 
@@ -21,8 +20,7 @@ absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,
   purpose.thread = ThreadRecord::Get().token;
   return runtime.store().Prepare(View(key), key.kind(), purpose, [&] {
     absl::StatusOr<store::Made> made;
-    device::CompileFor(threads,
-                       [&] { made = MakePlan(runtime.settings(), compile); });
+    device::CompileFor(threads, [&] { made = MakePlan(runtime, compile); });
     return made;
   });
 }
@@ -35,9 +33,9 @@ absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
   RETURN_IF_ERROR(process::MayWorkInBackground());
   Key key(signature);
   TargetBits::Of(target).End(key);
-  absl::StatusOr<store::Prepared> prepared =
-      PreparePlan(runtime, key, target.threads, purpose,
-                  [&] { return ops::Compile(signature, target); });
+  absl::StatusOr<store::Prepared> prepared = PreparePlan(
+      runtime, key, target.threads, purpose,
+      [&] { return runtime.verifier().Compile(signature, target); });
   TraceCacheBytes(runtime);
   return prepared;
 }

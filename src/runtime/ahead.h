@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "runtime/runtime.h"
 #include "signature/key.h"
 
@@ -15,8 +15,7 @@ using CompileStep = absl::FunctionRef<absl::StatusOr<ops::Plan>()>;
 
 // Runs `compile`, guarded and traced, and makes a value for the store of its
 // plan.
-absl::StatusOr<store::Made> MakePlan(const Settings& settings,
-                                     CompileStep compile);
+absl::StatusOr<store::Made> MakePlan(Runtime& runtime, CompileStep compile);
 
 // As Store::Prepare(), with `compile` seeing `threads` threads.
 absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,

@@ -11,7 +11,7 @@
 #include <thread>
 #include <unordered_set>
 
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "primcache/session.h"
 
 namespace primcache::runtime {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "plan/submission.h"
 #include "process/exit.h"
-#include "runtime/submission.h"
 
 namespace primcache::runtime {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "runtime/buffer_rules.h"
 #include "runtime/observe.h"
 #include "runtime/weights.h"

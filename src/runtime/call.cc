@@ -42,8 +42,9 @@ namespace {
           site.worker().table(),
           {View(key), front_key, op.signature.kind, site.scope(shape)},
           [&] {
-            auto made = MakePlan(site.runtime().settings(), [&] {
-              return ops::Compile(op.signature, site.target());
+            auto made = MakePlan(site.runtime(), [&] {
+              return site.runtime().verifier().Compile(op.signature,
+                                                       site.target());
             });
             if (made.ok()) site.runtime().NoteCompile(op.signature);
             return made;

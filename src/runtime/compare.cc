@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -24,10 +25,7 @@ bool IsHalf(const InspectedOp::Tensor& tensor) {
 }
 
 double ToleranceFor(const InspectedOp& op, const CompareOptions& options) {
-  const MathMode own = op.plan.signature.math;
-  const bool relaxed = (own == MathMode::kDefault ? op.plan.target.math
-                                                  : own) != MathMode::kStrict;
-  return relaxed || std::ranges::any_of(op.tensors, IsHalf)
+  return op.plan.IsCoarse() || std::ranges::any_of(op.tensors, IsHalf)
              ? std::max(options.tolerance, kHalfTolerance)
              : options.tolerance;
 }
@@ -57,27 +55,50 @@ std::vector<int64_t> IndexOf(size_t position, std::vector<int64_t> dims) {
   return dims;
 }
 
+// The elements to compare, in row-major order.
+struct Expected {
+  std::vector<double> values;
+  // Empty if they are all there.
+  std::vector<size_t> positions = {};
+};
+
+Expected ExpectedOf(const ReferenceRun& reference, size_t tensor) {
+  if (reference.spots.empty()) return {ValuesOf(reference.tensors[tensor])};
+  const ops::Addresses row_major(
+      {DataType::kF32, reference.tensors[tensor].get_desc().get_dims()});
+  std::map<size_t, double> sorted;
+  for (const auto& [index, value] : reference.spots[tensor])
+    sorted[row_major[index]] = value;
+  Expected expected;
+  for (const auto& [position, value] : sorted) {
+    expected.positions.push_back(position);
+    expected.values.push_back(value);
+  }
+  return expected;
+}
+
 Mismatch CompareTensor(const InspectedOp::Tensor& output,
-                       const dnnl::memory& reference, double tolerance,
+                       const Expected& reference, double tolerance,
                        bool nans_match) {
   const std::vector<double> values = ValuesOf(output.memory);
-  const std::vector<double> expected = ValuesOf(reference);
+  const std::vector<double>& expected = reference.values;
   const double usual = RootMeanSquare(expected);
   const bool rounded =
       !IsHalf(output) && output.memory.get_desc().get_data_type() != Type::f32;
   Mismatch mismatch;
   mismatch.output = output.name;
-  mismatch.elements = values.size();
-  for (size_t i = 0; i < values.size(); ++i) {
-    const double error = Error(values[i], expected[i], nans_match);
+  mismatch.elements = expected.size();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const size_t at = reference.positions.empty() ? i : reference.positions[i];
+    const double error = Error(values[at], expected[i], nans_match);
     if (error == 0 || (std::isfinite(error) &&
                        error <= tolerance * (std::abs(expected[i]) + usual) +
                                     (rounded ? 1 : 0)))
       continue;
     mismatch.largest_error = std::max(mismatch.largest_error, error);
     if (++mismatch.count > 1) continue;
-    mismatch.first_index = IndexOf(i, output.memory.get_desc().get_dims());
-    mismatch.first_value = values[i];
+    mismatch.first_index = IndexOf(at, output.memory.get_desc().get_dims());
+    mismatch.first_value = values[at];
     mismatch.first_expected = expected[i];
   }
   return mismatch;
@@ -92,7 +113,7 @@ std::vector<Mismatch> Compare(const InspectedOp& op,
   for (size_t i = 0; i < op.tensors.size(); ++i) {
     if (!op.tensors[i].output || !op.tensors[i].memory) continue;
     Mismatch mismatch =
-        CompareTensor(op.tensors[i], reference.tensors[i],
+        CompareTensor(op.tensors[i], ExpectedOf(reference, i),
                       ToleranceFor(op, options), options.nans_match);
     if (mismatch.count == 0) continue;
     mismatch.op = LabelOf(op.plan).signature;

@@ -4,9 +4,9 @@
 
 #include "absl/container/fixed_array.h"
 #include "ops/builder.h"
-#include "ops/choice.h"
+#include "plan/choice.h"
+#include "plan/submission.h"
 #include "process/exit.h"
-#include "runtime/submission.h"
 
 #ifdef DNNL_WITH_SYCL
 #include "oneapi/dnnl/dnnl_sycl.h"
@@ -176,7 +176,7 @@ absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory, const Site& site) {
   }
   ops::Plan plan = ops::CompileCustom(descriptor, target);
   if (site.compares_custom()) {
-    plan.reference = ops::NextKernel(descriptor, /*allow_reference=*/true);
+    plan.reference = ops::UnrelatedKernel(descriptor);
     plan.bytes *= 2;
   }
   return plan;
@@ -191,7 +191,7 @@ absl::StatusOr<store::Made> MakeCustom(
     ASSIGN_OR_RETURN(ops::Plan plan,
                      device::Guard([&] { return Compile(factory, site); }));
     plan.key = key;
-    return CachedPlan::Make(std::move(plan), site.runtime().settings(), label);
+    return CachedPlan::Make(std::move(plan), site.runtime(), label);
   });
 }
 

@@ -6,7 +6,7 @@
 
 #include "device/team.h"
 #include "ops/check.h"
-#include "ops/choice.h"
+#include "plan/choice.h"
 #include "primcache/custom.h"
 #include "process/fork.h"
 #include "runtime/call.h"
@@ -55,11 +55,10 @@ absl::StatusOr<Description> Describe(Context& context,
     const process::LongSection section;
 
     const device::Team team(runtime::Runtime::Of(context).pool());
-    ASSIGN_OR_RETURN(
-        const ops::Choice choice,
-        ops::Choose(op.signature,
-                    runtime::Runtime::Of(context).engine()->native(),
-                    ops::DefaultMathMode()));
+    ASSIGN_OR_RETURN(const ops::Choice choice,
+                     runtime::Runtime::Of(context).verifier().ChooseUntried(
+                         op.signature, {runtime::Runtime::Of(context).engine(),
+                                        team.size(), ops::DefaultMathMode()}));
     std::vector<int> ids(op.positions.size());
     for (const auto& [id, index, built] : choice.bound) {
       if (index != ops::Builder::kZeros) ids[index] = id;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "primcache/custom.h"
 #include "primcache/tensor.h"
 #include "trace/recording.h"

@@ -12,8 +12,8 @@ absl::StatusOr<store::Made> TraceCompile(
   absl::StatusOr<store::Made> made = compile();
   if (!made.ok()) return made;
   trace::Record({.category = trace::Category::kCompile,
-                 .start = start,
-                 .duration = trace::Now() - start,
+                 .start = start + made->other_time.count(),
+                 .duration = trace::Now() - start - made->other_time.count(),
                  .session = this_thread.session,
                  .bytes = static_cast<int64_t>(made->bytes)},
                 [&] { return LabelOf(CachedPlan::Of(*made->value)); });

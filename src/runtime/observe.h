@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "plan/submission.h"
 #include "runtime/inspected_op.h"
 #include "runtime/runtime.h"
 #include "trace/device_profiler.h"
@@ -28,15 +29,8 @@ inline bool IsObserved(Runtime& runtime) {
   return runtime.inspector().active();
 }
 
-// A copy that the library makes on `stream`, for the device profiler.
-struct StreamCopySpan : trace::CopySpan {
-  StreamCopySpan(const char* name, const device::Stream& stream, size_t bytes)
-      : CopySpan({.name = name,
-                  .stream = stream.id(),
-                  .bytes = bytes,
-                  .on_cpu = stream.engine()->kind() == DeviceKind::kCpu,
-                  .submitted = stream.asynchronous()}) {}
-};
+using ops::StreamCopySpan;
+using ops::Submission;
 
 template <typename Describe, typename Execute>
 absl::Status RunObserved(Runtime& runtime, Worker& worker, PlanSlot& slot,

@@ -1,7 +1,8 @@
-// Statistics in Prometheus's text format. Every label's value is a name of our
-// own or a number, so none needs escaping.
+// Statistics in Prometheus's text format. Every label's value is a number, or a
+// name of ours or of oneDNN's, so none needs escaping.
 
 #include <chrono>
+#include <map>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -114,6 +115,14 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.onednn_cache_capacity);
   out.Metric("mismatches_total", "Ops that differed from the reference.")
       .Sample(stats.comparisons.mismatched);
+  out.Metric("forms_checked_total", "Trials of a kernel for a form of op.")
+      .Sample(stats.verification.forms);
+  out.Metric("kernels_passed_over_total", "Trials that a kernel failed.");
+  std::map<std::string_view, uint64_t> wrong;
+  for (const auto& kernel : stats.verification.passed_over)
+    ++wrong[kernel.implementation];
+  for (const auto& [name, count] : wrong)
+    out.Sample(count, "implementation", name);
   return out.Take();
 }
 

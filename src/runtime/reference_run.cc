@@ -1,15 +1,42 @@
 #include "runtime/reference_run.h"
 
+#include <cmath>
 #include <unordered_map>
 
 #include "device/team.h"
+#include "ops/family.h"
 #include "ops/native.h"
+#include "plan/submission.h"
+#include "plan/verifier.h"
 #include "runtime/host_tensor.h"
-#include "runtime/submission.h"
 #include "signature/errors.h"
+#include "signature/layout.h"
 
 namespace primcache::runtime {
 namespace {
+
+// Some tens of milliseconds' worth.
+constexpr int64_t kReads = 1 << 21;
+// The largest product or convolution that a reference kernel is given.
+constexpr int64_t kSmall = 1 << 12;
+
+void WorkOutByLoops(const Signature& op, std::span<const void* const> buffers,
+                    ReferenceRun& run) {
+  run.implementation = "plain loops";
+  ops::Values values(op, buffers);
+  for (const Operand& operand : op.operands) {
+    std::vector<ops::Spot>& spots = run.spots.emplace_back();
+    if (IsOutput(operand.arg))
+      spots = ops::SpotsOf(values, operand.arg, kReads);
+    for (auto& [index, value] : spots) {
+      if (operand.arg == Arg::kDst)
+        value = values.Finish({value, value, value}, index, 0).value;
+      value = ops::Saturated(operand.desc.type, value);
+    }
+    std::erase_if(spots,
+                  [](const ops::Spot& spot) { return std::isnan(spot.value); });
+  }
+}
 
 absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
   Signature plain = op.plan.signature;
@@ -29,15 +56,27 @@ absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
   const std::shared_ptr<device::Stream> stream =
       device::Stream::Make(device::Engine::Cpu());
   const device::Team team(stream->pool());
-  ASSIGN_OR_RETURN(
-      const ops::Plan plan,
-      ops::Compile(plain, {stream->engine(), team.size(), MathMode::kStrict},
-                   /*avoided=*/op.plan.implementation));
+  const ops::Target target = {stream->engine(), team.size(), MathMode::kStrict};
+  const bool large = ops::FamilyOf(plain.kind)->compute_bound &&
+                     ElementCount(plain.Find(Arg::kDst)->dims) > kSmall;
+  // A reference must prove itself too, and apart from any context's counts.
+  static auto* const verifier = new ops::Verifier(/*enabled=*/true);
+  const absl::StatusOr<ops::Plan> other =
+      verifier->Compile(plain, target, [&](const ops::Kernel& kernel) {
+        return ops::AreRelated(kernel.implementation, op.plan.implementation) ||
+               (large && ops::IsReference(kernel.implementation));
+      });
+  if (absl::IsUnimplemented(other.status())) {
+    WorkOutByLoops(plain, buffers, run);
+    return run;
+  }
+  RETURN_IF_ERROR(other.status());
+  const ops::Plan& plan = *other;
   run.implementation = plan.implementation;
-  absl::Status status =
-      Submit(plan, buffers,
-             {{}, device::Scratchpad(*stream->engine(), plan.scratchpad_bytes)},
-             *stream);
+  absl::Status status = ops::Submit(
+      plan, buffers,
+      {{}, device::Scratchpad(*stream->engine(), plan.scratchpad_bytes)},
+      *stream);
   status.Update(stream->Wait());
   RETURN_IF_ERROR(status);
   return run;

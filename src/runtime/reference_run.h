@@ -1,5 +1,7 @@
-// An op run again for comparison: uncached, on the CPU, on copies of its
-// tensors, and by another of oneDNN's kernels where there is one.
+// An op worked out again for comparison, on the CPU and on copies of its
+// tensors. That is done by a oneDNN kernel that shares no code with the op's.
+// Where there is none, or it would be far too slow, plain loops work out as
+// many elements as they can afford.
 
 #ifndef PRIMCACHE_RUNTIME_REFERENCE_RUN_H_
 #define PRIMCACHE_RUNTIME_REFERENCE_RUN_H_
@@ -8,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan/spot_check.h"
 #include "runtime/inspected_op.h"
 
 namespace primcache::runtime {
@@ -16,6 +19,8 @@ struct ReferenceRun {
   std::string implementation;
   // One for each of the op's.
   std::vector<dnnl::memory> tensors;
+  // The same, if plain loops took the place of a kernel.
+  std::vector<std::vector<ops::Spot>> spots = {};
 };
 
 // Call before the op runs, so that what it overwrites is still there. May

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "device/handles.h"
 #include "runtime/observe.h"
+#include "runtime/site.h"
 
 namespace primcache::runtime {
 namespace {
@@ -52,6 +53,17 @@ ThreadPool* Runtime::pool() const {
              : engine()->pool();
 }
 
+void Runtime::ChargeLearntSizes() {
+  store_.Reweigh([&](const store::Node& node) -> size_t {
+    const auto* cached = dynamic_cast<const CachedPlan*>(node.value.get());
+    if (cached == nullptr || cached->ratio == nullptr || *cached->ratio == 0)
+      return node.bytes;
+    return static_cast<size_t>(*cached->ratio *
+                               static_cast<double>(cached->plan.bytes)) *
+           settings_.estimate_percent / 100;
+  });
+}
+
 Stats Runtime::Report() {
   Stats stats = store_.Report();
   Stats weights = weights_.Report();
@@ -59,6 +71,8 @@ Stats Runtime::Report() {
   stats.weights = {packs.compiles,       packs.evictions,
                    packs.compile_time,   weights.bytes.primitives,
                    weights.bytes.pinned, weights.budget_bytes};
+  stats.verification = verifier_.stats();
+  stats.sizes_learnt = sizes_.measurements();
   stats.comparisons = inspector_.stats();
   if (BackgroundCompiler* compiler = started_background())
     stats.ahead.pending = compiler->pending();
@@ -107,12 +121,14 @@ void Runtime::AwaitBackgroundWork() {
   if (Scribe* scribe = scribe_.get()) scribe->manifest().AwaitWarmUp();
   if (BackgroundCompiler* compiler = started_background())
     compiler->AwaitIdle();
+  sizes_.AwaitIdle();
 }
 
 void Runtime::Close() {
   closed_ = true;
   scribe_.Reset();
   background_.Reset();
+  sizes_.Close();
   store_.Clear();
   weights_.Clear();
   takeover_.reset();

@@ -12,6 +12,8 @@
 
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
+#include "plan/size_learner.h"
+#include "plan/verifier.h"
 #include "primcache/context.h"
 #include "process/fork.h"
 #include "runtime/background_compiler.h"
@@ -54,6 +56,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const absl::Status& status() const { return settings_.status; }
   store::Store& store() { return store_; }
   store::Store& weights() { return weights_; }
+  ops::Verifier& verifier() { return verifier_; }
+  ops::SizeLearner& sizes() { return sizes_; }
   Inspector& inspector() { return inspector_; }
   uint64_t id() const { return id_; }
   const Settings& settings() const { return settings_; }
@@ -83,6 +87,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
  private:
   Worker& FindIdleWorker();
   Worker* Hire();
+  void ChargeLearntSizes();
 
   const uint64_t id_;
   Inspector inspector_;
@@ -90,6 +95,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;
+  ops::Verifier verifier_{settings_.verify_kernels};
+  ops::SizeLearner sizes_{verifier_, [this] { ChargeLearntSizes(); }};
 
   process::Mutex workers_mutex_;
   std::unordered_map<Worker*, std::unique_ptr<Worker>> workers_;

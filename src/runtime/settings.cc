@@ -132,6 +132,8 @@ Settings Settings::From(const Options& options) {
   status.Update(Resolve(options.compile_in_background,
                         "PRIMCACHE_COMPILE_IN_BACKGROUND", ParseSwitch,
                         settings.compile_in_background));
+  status.Update(Resolve(options.verify_kernels, "PRIMCACHE_VERIFY_KERNELS",
+                        ParseSwitch, settings.verify_kernels));
   settings.on_file_error = options.on_file_error;
   const auto from_variable = [&]<typename T>(const char* name, auto parse,
                                              T& setting) {

@@ -29,6 +29,7 @@ struct Settings {
   std::string metrics_file;
   std::string manifest;
   bool compile_in_background = false;
+  bool verify_kernels = true;
   size_t stats_interval_ms = 1000;
   std::function<void(const absl::Status&)> on_file_error;
 

@@ -12,7 +12,7 @@
 
 #include "device/team.h"
 #include "ops/native.h"
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "runtime/runtime.h"
 #include "signature/key.h"
 
@@ -38,16 +38,21 @@ struct CachedPlan : Cached {
     const auto* cached = dynamic_cast<const CachedPlan*>(node.value.get());
     return cached != nullptr ? &cached->plan : nullptr;
   }
-  static store::Made Make(ops::Plan plan, const Settings& settings,
+  static store::Made Make(ops::Plan plan, Runtime& runtime,
                           std::optional<Label> label = {}) {
-    const size_t bytes = plan.bytes * settings.estimate_percent / 100;
     auto cached = std::make_shared<CachedPlan>();
     cached->label = std::move(label);
     cached->plan = std::move(plan);
+    const ops::SizeLearner::Weight weight = runtime.sizes().Weigh(
+        {cached, &cached->plan}, runtime.store().budget_bytes());
+    cached->ratio = weight.ratio;
+    const size_t bytes =
+        weight.bytes * runtime.settings().estimate_percent / 100;
     // The descriptor that a primitive is made from is as large as itself.
-    return {std::move(cached), bytes, bytes};
+    return {cached, bytes, bytes, true, cached->plan.trial_time};
   }
 
+  std::shared_ptr<const ops::SizeRatio> ratio;
   ops::Plan plan;
 };
 

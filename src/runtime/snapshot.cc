@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "ops/choice.h"
+#include "plan/choice.h"
 #include "runtime/explain.h"
 #include "runtime/inspected_op.h"
 #include "runtime/site.h"
@@ -80,6 +80,18 @@ std::string Sessions(const Stats& stats) {
                            {"budget_bytes", Limit(session.budget_bytes)}}));
   }
   return List(sessions);
+}
+
+std::string Verification(const VerifyStats& stats) {
+  std::vector<std::string> kernels;
+  kernels.reserve(stats.passed_over.size());
+  for (const auto& [implementation, signature] : stats.passed_over)
+    kernels.push_back(Object({{"implementation", Json(implementation)},
+                              {"signature", Json(signature)}}));
+  return Object({{"forms", Count(stats.forms)},
+                 {"wrong", Count(stats.wrong)},
+                 {"seconds", Seconds(stats.time)},
+                 {"passed_over", List(kernels)}});
 }
 
 bool RepacksWeights(const ops::Plan& plan) {
@@ -182,6 +194,8 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
                        {"compile_seconds", Seconds(stats.ahead.compile_time)},
                        {"stand_in_calls", Count(stats.ahead.stand_in_calls)},
                        {"pending", Count(stats.ahead.pending)}})},
+              {"verification", Verification(stats.verification)},
+              {"sizes_learnt", Count(stats.sizes_learnt)},
               {"by_kind", Kinds(stats)},
               {"by_session", Sessions(stats)},
               {"ops", Ops(cached)},

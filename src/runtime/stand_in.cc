@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "ops/any_rows.h"
+#include "plan/any_rows.h"
+#include "plan/submission.h"
 #include "process/exit.h"
 #include "runtime/ahead.h"
 #include "runtime/background_compiler.h"
 #include "runtime/observe.h"
-#include "runtime/submission.h"
 #include "runtime/weights.h"
 #include "signature/errors.h"
 

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "ops/plan.h"
+#include "plan/plan.h"
 #include "primcache/warm_up.h"
 #include "store/store.h"
 

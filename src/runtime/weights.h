@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "ops/packing.h"
+#include "plan/packing.h"
 #include "primcache/weights.h"
 #include "process/fork.h"
 #include "store/store.h"

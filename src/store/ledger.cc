@@ -438,6 +438,23 @@ void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {
   Shrink(limits_.budget_bytes, sweep);
 }
 
+void Ledger::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh,
+                     Sweep& sweep) {
+  for (const auto& [id, node] : nodes_) {
+    const size_t bytes = weigh(*node);
+    // Unsigned, so a loss wraps round to the right total.
+    const size_t gain = bytes - node->bytes.exchange(bytes);
+    if (gain == 0) continue;
+    bytes_.primitives += gain;
+    for (const auto& [session, entries] : node->entries_by_session)
+      session->bytes += gain;
+    policy_.Resize(id, bytes);
+  }
+  for (const auto& [id, session] : sessions_)
+    FitSession(*session, nullptr, sweep);
+  Shrink(limits_.budget_bytes, sweep);
+}
+
 void Ledger::SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep) {
   Session& session = SessionFor(id);
   session.budget_bytes = bytes;

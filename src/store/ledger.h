@@ -131,6 +131,7 @@ class Ledger {
   void SetLimits(const Limits& limits, Sweep& sweep);
   size_t BudgetOf(SessionId id) const;
   void SetSessionBudget(SessionId id, size_t bytes, Sweep& sweep);
+  void Reweigh(absl::FunctionRef<size_t(const Node&)> weigh, Sweep& sweep);
   // Evicts until the limits hold and the charged bytes are at most `bytes`.
   void Shrink(size_t bytes, Sweep& sweep);
 

@@ -64,13 +64,18 @@ void Policy::Prepend(Item& item, int list, Queue& queue) {
   queue.bytes += item.bytes;
 }
 
-void Policy::Insert(Id id, size_t bytes, double cost) {
-  Item& item = items_[id];
+void Policy::Resize(Id id, size_t bytes) {
+  Item& item = items_.at(id);
   for (const Link& link : item.links) {
     if (link.queue != nullptr) link.queue->bytes += bytes - item.bytes;
   }
-  item.id = id;
   item.bytes = bytes;
+}
+
+void Policy::Insert(Id id, size_t bytes, double cost) {
+  Item& item = items_[id];
+  item.id = id;
+  Resize(id, bytes);
   // The least of the timings: one that was interrupted must not count for more.
   item.cost = std::max(item.used == 0 ? cost : std::min(item.cost, cost), 1e-9);
   usual_cost_ +=

@@ -41,6 +41,8 @@ class Policy {
   // A miss. An ID that was evicted earlier keeps its history. `cost` is the
   // time that making the item took, in any one unit.
   void Insert(Id id, size_t bytes, double cost);
+  // For a cached item.
+  void Resize(Id id, size_t bytes);
   // A hit. Ignored unless the item is cached.
   void Touch(Id id);
   // Chooses a cached item other than the one inserted last, unless that is the

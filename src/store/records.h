@@ -99,9 +99,10 @@ struct Node {
   const OpKind kind;
   std::atomic<State> state{State::kMaking};
 
+  // Changes only while it is cached, and under the store's mutex.
+  std::atomic<size_t> bytes{0};
   // Written once, before `state` leaves kMaking.
   std::shared_ptr<const Value> value;
-  size_t bytes = 0;
   std::chrono::nanoseconds make_time{0};
   absl::Status failure;
 

@@ -60,7 +60,7 @@ absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
   const process::LongSection section;
   if (process::LongSection::Interrupted())
     return process::LongSection::status();
-  ReturnMemory(When::kNeeded);
+  ReturnMemory(When::kIfGrown);
   absl::StatusOr<Resolved> resolved = FindOrMake(table, request, make, bind);
   // The caller holds the table, so if the slot is revoked after this check, the
   // mail is read after it is installed.
@@ -113,7 +113,7 @@ void Store::Erase(KeyView key) {
 
 void Store::EraseIf(absl::FunctionRef<bool(const Node&)> select) {
   Edit([&](Sweep& sweep) { ledger_.EraseIf(select, sweep); });
-  ReturnMemory(When::kWorthIt);
+  ReturnMemory(When::kIfAffordable);
 }
 
 bool Store::Await(const Node& node, uint64_t thread) {
@@ -156,7 +156,7 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
   const process::LongSection section;
   if (process::LongSection::Interrupted())
     return process::LongSection::status();
-  ReturnMemory(When::kNeeded);
+  ReturnMemory(When::kIfGrown);
   while (enabled_) {
     const auto [node, added] = map_.FindOrAdd(key, kind);
     if (!added) {
@@ -227,7 +227,8 @@ absl::Status Store::Fly(Flight& flight, Make make,
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Made> made = make();
   if (!made.ok()) return making.failure = made.status();
-  making.make_time = std::chrono::steady_clock::now() - start;
+  making.make_time =
+      std::chrono::steady_clock::now() - start - made->other_time;
   making.value = std::move(made->value);
   making.bytes = made->bytes;
   meter_->freed += made->garbage_bytes;
@@ -269,7 +270,7 @@ void Store::DropSession(SessionId id) {
     }
     ledger_.DropSession(id, sweep);
   });
-  ReturnMemory(When::kWorthIt);
+  ReturnMemory(When::kIfAffordable);
 }
 
 void Store::Clear() {

@@ -12,6 +12,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -32,6 +33,8 @@ struct Made {
   size_t garbage_bytes = 0;
   // False for a value that the caller already had.
   bool compiled = true;
+  // The part of the time that was not spent on making it.
+  std::chrono::nanoseconds other_time{0};
 };
 
 struct Request {
@@ -111,6 +114,10 @@ class Store {
   void SetBudget(size_t bytes);
   void SetSessionBudget(SessionId id, size_t bytes);
 
+  size_t budget_bytes() const { return budget_bytes_; }
+  // `weigh` sees each cached node, under the mutex, and gives its bytes anew.
+  void Reweigh(absl::FunctionRef<size_t(const Node&)> weigh);
+
   // Frees what each table's owner can spare, and evicts down to `bytes`.
   void Trim(size_t bytes);
 
@@ -155,7 +162,7 @@ class Store {
   // Runs `change` under the mutex, and then disposes of what it removed.
   void Edit(absl::FunctionRef<void(Sweep&)> change);
   void TrimTables();
-  enum class When { kNow, kWorthIt, kNeeded };
+  enum class When { kNow, kIfAffordable, kIfGrown };
   void ReturnMemory(When when);
 
   const std::shared_ptr<Meter> meter_;
@@ -164,6 +171,8 @@ class Store {
   std::atomic<bool> enabled_;
   const bool return_memory_;
   std::atomic<size_t> budget_bytes_;
+  // Since memory was last given back.
+  std::atomic<int64_t> least_uncharged_{std::numeric_limits<int64_t>::max()};
   std::atomic<std::chrono::steady_clock::time_point> last_scratchpad_trim_;
 
   Ledger ledger_;

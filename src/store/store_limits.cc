@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 #include <vector>
 
+#include "process/heap.h"
 #include "store/store.h"
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 namespace primcache::store {
 
@@ -34,7 +32,7 @@ void Store::SetBudget(size_t bytes) {
 
 void Store::SetSessionBudget(SessionId id, size_t bytes) {
   Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
-  ReturnMemory(When::kWorthIt);
+  ReturnMemory(When::kIfAffordable);
 }
 
 void Store::Trim(size_t bytes) {
@@ -78,22 +76,33 @@ void Store::ReleaseScratchpad(size_t bytes, bool charged) {
   meter_->freed += bytes;
 }
 
-void Store::ReturnMemory([[maybe_unused]] When when) {
-#ifdef __GLIBC__
-  // glibc keeps freed memory until it is asked, which takes a millisecond or
-  // two.
-  const size_t enough =
-      std::clamp<size_t>(budget_bytes_ / 8, 1 << 20, 32 << 20);
-  const size_t freed = meter_->freed;
-  if (!return_memory_ || (when != When::kNow && freed < enough)) return;
-  // A miss is on a request's path, so it lets garbage fill the unused budget.
-  if (when == When::kNeeded && freed < 4 * enough) {
-    const std::lock_guard lock(mutex_);
-    if (ledger_.Charged() + freed <= budget_bytes_) return;
-  }
+void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
+  Edit([&](Sweep& sweep) { ledger_.Reweigh(weigh, sweep); });
+}
+
+void Store::ReturnMemory(When when) {
+  const auto enough = static_cast<int64_t>(
+      std::clamp<size_t>(budget_bytes_ / 32, 1 << 20, 32 << 20));
+  if (!return_memory_ ||
+      (when != When::kNow && std::cmp_less(meter_->freed.load(), enough)))
+    return;
   meter_->freed = 0;
-  malloc_trim(0);
-#endif
+  // All that is resident and not charged: the host's memory, and free memory.
+  const auto uncharged = [&] {
+    return static_cast<int64_t>(process::ResidentBytes()) -
+           static_cast<int64_t>(Charged());
+  };
+  if (when == When::kIfGrown) {
+    const int64_t now = uncharged();
+    if (now < least_uncharged_) least_uncharged_ = now;
+    if (now - enough <= least_uncharged_) return;
+  }
+  if (when == When::kNow) {
+    process::TrimHeap();
+  } else if (!process::GiveBackMemory()) {
+    return;
+  }
+  least_uncharged_ = uncharged();
 }
 
 }  // namespace primcache::store

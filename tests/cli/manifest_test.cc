@@ -30,13 +30,20 @@ void ExpectNoCompileAfterAWarmStart(const std::string& log) {
     EXPECT_EQ(warm.Number("/compiles"), 0);
     EXPECT_EQ(warm.Number("/warm/compiled"), cold.Number("/compiles"));
     // A replay on a device also copies bytes there.
-    const std::string verbose =
-        Shell(
-            absl::StrCat("ONEDNN_VERBOSE=profile ", command,
-                         " | grep -v 'src.u8::blocked:a:.*dst.u8::blocked:a:' "
-                         "| grep -E -o ',(create:|exec,)' | uniq"))
-            .out;
-    EXPECT_EQ(verbose, ",create:\n,exec,\n");
+    const auto events = [&](const char* verify, const char* filter) {
+      return Shell(absl::StrCat(
+                       "PRIMCACHE_VERIFY_KERNELS=", verify,
+                       " ONEDNN_VERBOSE=profile ", command,
+                       " | grep -v 'src.u8::blocked:a:.*dst.u8::blocked:a:' "
+                       "| grep -E -o ',(create:|exec,)' | ",
+                       filter))
+          .out;
+    };
+    EXPECT_EQ(events("0", "uniq"), ",create:\n,exec,\n");
+    // Trials execute during the warm-up, but all the replay's own come after
+    // it.
+    EXPECT_GE(std::stoi(events("1", "uniq -c | tail -n 1")),
+              std::stoi(events("0", "grep -c exec")));
   }
 }
 

@@ -165,6 +165,28 @@ TEST(Footprint, MeasuresTheOpsOfALog) {
   EXPECT_GT(ran.Number("/primitives/0/resident_bytes"), 4096);
 }
 
+TEST(Footprint, AdvisesForItsWorstKernelAndNotForTheAverage) {
+  std::string log;
+  for (int size = 2; size <= 40; ++size) {
+    absl::StrAppend(
+        &log,
+        "onednn_verbose,exec,cpu,eltwise,jit,forward_inference,"
+        "data_f32::blocked:a:f0,,alg:eltwise_tanh,",
+        size, ",1\n",
+        "onednn_verbose,exec,cpu,matmul,jit,undef,src_f32::blocked:ab:f0 "
+        "wei_f32::blocked:ab:f0 dst_f32::blocked:ab:f0,,,",
+        size, "x64:64x64,1\n");
+  }
+  const Folder folder;
+  const Ran ran =
+      Shell("primcache footprint --json " + folder.Write("log", log));
+  for (const std::string row : {"/primitives/0/", "/primitives/1/"}) {
+    EXPECT_GE(ran.Number("/estimate_percent"),
+              100 * ran.Number(row + "resident_bytes") /
+                  ran.Number(row + "estimated_bytes"));
+  }
+}
+
 TEST(CommandLine, WithNoArgumentsReplaysTheBuiltInWorkload) {
   const Ran ran = Shell("primcache --json");
   ASSERT_EQ(ran.status, 0) << ran.err;

@@ -1,10 +1,11 @@
-// Random types, scales and zero points. Many have no kernel or are refused;
-// each that runs must be right.
+// Random types, scales and zero points. Each op that runs must be right, and
+// those that support/must_run.h lists must run.
 
 #include <cmath>
 #include <functional>
 
 #include "primcache/primcache.h"
+#include "support/must_run.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
@@ -117,10 +118,11 @@ class AnyTypes : public testing::Test {
 
   void Check(const absl::Status& status, const Sample& dst,
              const Array& expected, double tolerance = 1e-4) {
-    if (absl::IsInvalidArgument(status) || absl::IsUnimplemented(status))
+    if (!status.ok()) {
+      EXPECT_TRUE(MayBeRefused(status));
       return;
+    }
     ++ran_;
-    ASSERT_OK(status);
     EXPECT_TRUE(dst.Matches(expected, tolerance));
   }
 
@@ -132,10 +134,14 @@ class AnyTypes : public testing::Test {
   void CheckProduct(Sampler& random, const Shape& src_shape,
                     const Shape& weights_shape, bool matmul,
                     const Product& product, const Call& call) {
-    const DataType src_type = random.Pick({kU8, kS8, kU8, kF32});
+    const DataType src_type =
+        random.Pick({kU8, kS8, kU8, kF32, random.Pick({kBf16, kF16})});
+    const bool half = BitWidth(src_type) == 16;
     const DataType weights_type =
-        src_type == kF32 ? random.Pick({kF32, kS8, kU8, kS4, kU4, kF16})
-                         : random.Pick({kS8, kS8, kS8, kS8, kU8, kS4});
+        half ? random.Pick({src_type, src_type, src_type, kS8, kU4})
+        : src_type == kF32
+            ? random.Pick({kF32, kS8, kU8, kS4, kU4, kF16, kBf16})
+            : random.Pick({kS8, kS8, kS8, kS8, kU8, kS4});
     Sample& src = AnyInput(random, src_shape, src_type);
     Sample& weights = AnyInput(random, weights_shape, weights_type, 2);
     const Parameters of_src(random, src_shape, matmul);
@@ -144,7 +150,8 @@ class AnyTypes : public testing::Test {
         product(of_src.Real(src.Read()), of_weights.Real(weights.Read()));
     const Parameters of_dst(random, real.shape, matmul, 0.1);
     Sample& dst = AnyOutput(random, real.shape,
-                            random.Pick({kF32, kF32, kS32, kS8, kU8}));
+                            half ? random.Pick({src_type, kF32})
+                                 : random.Pick({kF32, kF32, kS32, kS8, kU8}));
     LinearOptions options = {.quantization = {of_src.scale, of_weights.scale,
                                               of_dst.scale, of_src.zero_point,
                                               of_weights.zero_point,
@@ -164,7 +171,7 @@ class AnyTypes : public testing::Test {
     const Weights registered(given);
     Check(call(src.tensor(), random.Chance(0.5) ? registered : given, dst,
                options),
-          dst, expected, 1e-3);
+          dst, expected, half ? 2e-2 : 1e-3);
   }
 
  private:

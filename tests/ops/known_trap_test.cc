@@ -5,6 +5,7 @@
 #include "support/sample.h"
 #include "support/scenario.h"
 #include "support/status.h"
+#include "support/trap.h"
 
 namespace primcache::test {
 namespace {
@@ -16,8 +17,7 @@ Sample& Laid(Sampler& random, const Shape& shape, const Layout& layout) {
   return random.Plain(random.Values(shape), DataType::kF32, layout);
 }
 
-TEST(KnownTrap, ABiasWithGapsOrBlocks) {
-  Context context;
+TRAP_TEST(ABiasWithGapsOrBlocks) {
   Sampler random(0);
   Sample& src = random.Plain({1, 4, 2});
   Sample& weights = random.Plain({1, 2, 3});
@@ -32,8 +32,7 @@ TEST(KnownTrap, ABiasWithGapsOrBlocks) {
   }
 }
 
-TEST(KnownTrap, ADimOfSizeOneInAnOddPlace) {
-  Context context;
+TRAP_TEST(ADimOfSizeOneInAnOddPlace) {
   Sampler random(0);
   Sample& src = Laid(random, {1, 2, 7, 2}, Layout::Tag("dbca"));
   Sample& weights = random.Plain({2, 39});
@@ -42,8 +41,7 @@ TEST(KnownTrap, ADimOfSizeOneInAnOddPlace) {
   EXPECT_TRUE(dst.Matches(reference::Matmul(src.Read(), weights.Read())));
 }
 
-TEST(KnownTrap, ABroadcastPostOpOverAnUnusualDst) {
-  Context context;
+TRAP_TEST(ABroadcastPostOpOverAnUnusualDst) {
   Sampler random(0);
   const std::pair<Shape, Layout> cases[] = {{{20, 2}, Layout::Tag("ba")},
                                             {{6, 4, 1}, {}}};
@@ -62,8 +60,7 @@ TEST(KnownTrap, ABroadcastPostOpOverAnUnusualDst) {
   }
 }
 
-TEST(KnownTrap, AnInnerProductWhoseTensorsFlattenDifferently) {
-  Context context;
+TRAP_TEST(AnInnerProductWhoseTensorsFlattenDifferently) {
   Sampler random(0);
   Sample& src = Laid(random, {2, 7, 3}, Layout::Tag("acb"));
   Sample& weights = Laid(random, {16, 7, 3}, Layout::Tag("bca"));
@@ -72,8 +69,7 @@ TEST(KnownTrap, AnInnerProductWhoseTensorsFlattenDifferently) {
   EXPECT_TRUE(dst.Matches(reference::InnerProduct(src.Read(), weights.Read())));
 }
 
-TEST(KnownTrap, ANormalizationIntoAnotherLayout) {
-  Context context;
+TRAP_TEST(ANormalizationIntoAnotherLayout) {
   Sampler random(0);
   Sample& src = random.Plain({3, 22});
   Sample& dst = Laid(random, {3, 22}, Layout::Strided({25, 1}));
@@ -82,8 +78,7 @@ TEST(KnownTrap, ANormalizationIntoAnotherLayout) {
       src.Read(), [](const Index& i) { return Index{i[0]}; }, 1e-5)));
 }
 
-TEST(KnownTrap, ABinaryOpAndItsPostOpBroadcastDifferently) {
-  Context context;
+TRAP_TEST(ABinaryOpAndItsPostOpBroadcastDifferently) {
   Sampler random(0);
   Sample& first = random.Plain({5, 4, 4});
   Sample& second = random.Plain({5, 4, 1});
@@ -97,8 +92,7 @@ TEST(KnownTrap, ABinaryOpAndItsPostOpBroadcastDifferently) {
       factor.Read())));
 }
 
-TEST(KnownTrap, AScaleAndAShiftAlongTheLastDim) {
-  Context context;
+TRAP_TEST(AScaleAndAShiftAlongTheLastDim) {
   std::vector<float> x = {1, -2, 3, -4};
   const std::vector<float> scale = {2, 3};
   const std::vector<float> shift = {10, 20};
@@ -109,8 +103,7 @@ TEST(KnownTrap, AScaleAndAShiftAlongTheLastDim) {
   EXPECT_EQ(x, (std::vector<float>{14, 26, 16, 26}));
 }
 
-TEST(KnownTrap, ResamplingToOnePixel) {
-  Context context;
+TRAP_TEST(ResamplingToOnePixel) {
   Sampler random(0);
   Sample& src = random.Plain({2, 2, 1});
   Sample& dst = random.Plain({2, 2, 1});
@@ -118,8 +111,7 @@ TEST(KnownTrap, ResamplingToOnePixel) {
   EXPECT_TRUE(dst.Matches(src.Read()));
 }
 
-TEST(KnownTrap, ADeconvolutionWithAGapBetweenImages) {
-  Context context;
+TRAP_TEST(ADeconvolutionWithAGapBetweenImages) {
   Sampler random(0);
   Sample& src = Laid(random, {2, 8, 10}, Layout::Strided({81, 10, 1}));
   Sample& weights = random.Plain({16, 1, 2});
@@ -130,6 +122,26 @@ TEST(KnownTrap, ADeconvolutionWithAGapBetweenImages) {
                                                    {{2}, {1}, {0}, {0}}, 8)));
 }
 
+TRAP_TEST(APlainPoolingWithAnOperandForEachChannel) {
+  Sampler random(0);
+  Sample& src = random.Plain({1, 15, 4, 4, 2});
+  Sample& dst = random.Plain({1, 15, 2, 4, 1});
+  for (const Shape& shape :
+       {Shape{1, 15, 1, 1, 1}, Shape{1, 15, 2, 4, 1}, Shape{1, 1, 2, 4, 1}}) {
+    Sample& operand = random.Plain(shape);
+    ASSERT_OK(Pooling(context, src, dst,
+                      {.kernel = {2, 1, 2},
+                       .strides = {2, 1, 2},
+                       .post_ops = {{Algorithm::kAdd, operand.tensor()}}}));
+    EXPECT_TRUE(dst.Matches(reference::Binary(
+        Algorithm::kAdd,
+        reference::Pooling(Algorithm::kMaxPool, src.Read(), {2, 1, 2},
+                           {{2, 1, 2}, {1, 1, 1}, {0, 0, 0}, {0, 0, 0}}),
+        operand.Read())));
+  }
+}
+
+// This one crashes, which a trial would too.
 TEST(KnownTrap, ARecurrentOpIntoAPermutedDst) {
   Context context;
   Sampler random(0);
@@ -153,16 +165,24 @@ TEST(Staging, UsualLayoutsAreNotCopied) {
         "matmul src=f32:2x4x8x16:acbd weights=f32:2x4x16x8:adbc "
         "dst=f32:2x4x8x8 post_op_src=f32:2x1x1x8 post_op=binary_add",
         "inner_product src=f32:2x16x3x3 weights=f32:8x16x3x3 dst=f32:2x8",
-// A threadpool build has only a reference kernel for a plain one.
-#if DNNL_CPU_RUNTIME != DNNL_RUNTIME_THREADPOOL
-        "convolution src=f32:1x8x8x8 weights=f32:8x8x3x3 bias=f32:8 "
-        "dst=f32:1x8x6x6",
-#endif
-
+        "convolution src=f32:1x8x8x8:acdb weights=f32:8x8x3x3:registered "
+        "bias=f32:8 "
+        "dst=f32:1x8x6x6:acdb",
         "eltwise src=f32:2x8x4:acb dst=f32:2x8x4:acb algorithm=eltwise_relu "
         "post_op_src=f32:2x8x4:acb post_op=binary_add"}) {
     EXPECT_FALSE(Describe(context, *ParseSignature(text))->copies) << text;
   }
+}
+
+// Whether the filters are copied depends on the CPU. Its fastest kernel for a
+// plain image may want them packed.
+TEST(Staging, APlainConvolutionGetsAFastKernel) {
+  Context context;
+  const Description description = *Describe(
+      context,
+      *ParseSignature("convolution src=f32:1x8x8x8 weights=f32:8x8x3x3 "
+                      "bias=f32:8 dst=f32:1x8x6x6"));
+  EXPECT_FALSE(description.reference) << description.implementation;
 }
 
 }  // namespace

@@ -1,12 +1,15 @@
 // What oneDNN computes wrongly, or crashes on, in types other than f32.
 
+#include <cmath>
 #include <vector>
 
 #include "primcache/primcache.h"
+#include "support/must_run.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
 #include "support/status.h"
+#include "support/trap.h"
 
 namespace primcache::test {
 namespace {
@@ -14,8 +17,7 @@ namespace {
 using enum DataType;
 using Floats = std::vector<float>;
 
-TEST(KnownTrap, AnInt8DeconvolutionToOneChannelOrFromOnePixel) {
-  Context context;
+TRAP_TEST(AnInt8DeconvolutionToOneChannelOrFromOnePixel) {
   const std::vector<uint8_t> src = {1, 2, 3, 10, 20, 30};
   const std::vector<int8_t> weights = {2, 4, 6, 8, 10, 12};
   Floats dst(3);
@@ -27,8 +29,7 @@ TEST(KnownTrap, AnInt8DeconvolutionToOneChannelOrFromOnePixel) {
   EXPECT_EQ(dst, (Floats{10, 22, 34}));
 }
 
-TEST(KnownTrap, AnInt8MatmulIntoOneColumnOfAMatrix) {
-  Context context;
+TRAP_TEST(AnInt8MatmulIntoOneColumnOfAMatrix) {
   const std::vector<uint8_t> src = {1, 2, 3};
   const std::vector<int8_t> two = {2};
   Floats dst(6, -1);
@@ -37,8 +38,7 @@ TEST(KnownTrap, AnInt8MatmulIntoOneColumnOfAMatrix) {
   EXPECT_EQ(dst, (Floats{2, -1, 4, -1, 6, -1}));
 }
 
-TEST(KnownTrap, AMaximumBelowWhatDstCanHold) {
-  Context context;
+TRAP_TEST(AMaximumBelowWhatDstCanHold) {
   const Floats src = {-3, -2};
   std::vector<uint8_t> dst(1);
   const absl::Status status =
@@ -48,6 +48,105 @@ TEST(KnownTrap, AMaximumBelowWhatDstCanHold) {
     EXPECT_EQ(dst[0], 2);
   } else {
     EXPECT_FAILS(status, "has no kernel");
+  }
+}
+
+Array Whole(Sampler& random, const Shape& shape, double least, double most,
+            double step = 1) {
+  return reference::Map(random.Values(shape, least, most),
+                        [&](double x) { return step * std::round(x); });
+}
+
+TRAP_TEST(AnInt8ConvolutionOfOneChannelOrOnePixel) {
+  Sampler random(0);
+  for (const Shape& image :
+       {Shape{1, 1, 28, 28}, Shape{1, 4, 1, 1}, Shape{2, 1, 1, 1}}) {
+    for (DataType type : {kU8, kS8}) {
+      Sample& src = random.Plain(Whole(random, image, 0, 9), type);
+      Sample& weights =
+          random.Plain(Whole(random, {32, image[1], 3, 3}, -9, 9, 2), kS8);
+      const Array expected = reference::Convolution(
+          src.Read(), weights.Read(), {{1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1);
+      Sample& dst = random.Plain(Array(expected.shape), kS32);
+      ASSERT_OK(Convolution(context, src, weights, dst, {.pad_begin = {1}}));
+      EXPECT_TRUE(dst.Matches(expected));
+    }
+  }
+}
+
+TRAP_TEST(AnOddCountOf4BitWeights) {
+  if (DNNL_VERSION_MINOR < 9) return;
+  Sampler random(0);
+  for (DataType type : {kU8, kF32}) {
+    Sample& src = random.Plain(Array({1, 1}, 3), type);
+    Sample& weights = random.Plain(Whole(random, {1, 5}, 1, 7), kS4);
+    Sample& dst = random.Plain({1, 5});
+    const absl::Status status = Matmul(context, src, weights, dst);
+    if (!status.ok()) {
+      EXPECT_TRUE(MayBeRefused(status));
+      continue;
+    }
+    EXPECT_TRUE(dst.Matches(reference::Matmul(src.Read(), weights.Read())));
+  }
+}
+
+TEST(Int8Matmul, TakesWeightsWithGapsOrRepeats) {
+  Context context;
+  Sampler random(0);
+  for (const Dims& strides : {Dims{31, 0}, Dims{2, 40}}) {
+    Sample& src = random.Plain(Whole(random, {7, 13}, -9, 9), kS8);
+    Sample& weights = random.Plain(Whole(random, {13, 31}, -9, 9, 2), kS8,
+                                   Layout::Strided(strides));
+    const ConstTensor given = weights.tensor();
+    const Weights registered(given);
+    for (const ConstTensor& either : {given, ConstTensor(registered)}) {
+      Sample& dst = random.Plain({7, 31});
+      ASSERT_OK(Matmul(context, src, either, dst));
+      EXPECT_TRUE(dst.Matches(reference::Matmul(src.Read(), weights.Read())));
+    }
+  }
+}
+
+// The limit that docs/ops.md states.
+TEST(Int8Matmul, IsExactUpTo2To24AndRoundsAsAFloatBeyond) {
+  Context context;
+  for (int64_t inner : {1043, 4001}) {
+    const std::vector<uint8_t> src(inner, 255);
+    const std::vector<int8_t> weights(inner, 63);
+    std::vector<int32_t> dst(1);
+    ASSERT_OK(Matmul(context, {src, {1, inner}}, {weights, {inner, 1}},
+                     {dst, {1, 1}}));
+    const int64_t exact = inner * 255 * 63;
+    EXPECT_LE(std::abs(dst[0] - exact), exact >> 24 == 0 ? 0 : exact >> 23);
+  }
+}
+
+TEST(CompressedWeights, RunUnderAHalfFloatWhereThatComputes) {
+  Context context;
+  Sampler random(0);
+  for (DataType type : {kBf16, kF16}) {
+    Sample& src = random.Plain(Whole(random, {4, 32}, -3, 3), type);
+    Sample& weights = random.Plain(Whole(random, {32, 16}, -3, 3), kS8);
+    Sample& dst = random.Plain({4, 16});
+    const absl::Status status = Matmul(context, src, weights, dst);
+    if (!status.ok() && !ComputesIn(type)) {
+      EXPECT_FAILS(status, "needs hardware support");
+      continue;
+    }
+    ASSERT_OK(status);
+    EXPECT_TRUE(dst.Matches(reference::Matmul(src.Read(), weights.Read())));
+  }
+}
+
+TEST(NoKernel, BlamesTheHardwareOnlyForATypeThatItLacks) {
+  Context context;
+  Sampler random(0);
+  const absl::Status status =
+      InnerProduct(context, random.Plain(Array({1, 4}), kBf16),
+                   random.Plain(Array({2, 4}), kS32), random.Plain({1, 2}));
+  EXPECT_FAILS(status, "has no kernel");
+  if (ComputesIn(kBf16)) {
+    EXPECT_FALSE(FailsWith(status, {"hardware"}));
   }
 }
 

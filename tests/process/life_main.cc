@@ -180,6 +180,25 @@ struct Statics {
     Require(Says(Multiply(*context, 3), "exiting"), "packing at exit");
     const absl::Status status = Convolve();
     Require(status.ok() || Says(status, "exiting"), "a GEMM at exit");
+    for (const absl::Status& half : RunInHalves())
+      Require(half.ok() || Says(half, "exiting"), "a 16-bit op at exit");
+  }
+  // oneDNN converts these with kernels that it keeps in statics.
+  std::vector<absl::Status> RunInHalves() const {
+    std::vector<absl::Status> statuses;
+    std::vector<uint16_t> in(512);
+    std::vector<uint16_t> out(512);
+    for (DataType type : {DataType::kBf16, DataType::kF16}) {
+      const ConstTensor x(in.data(), 1024, {type, {2, 8, 4, 8}});
+      const Tensor y(out.data(), 1024, x.desc());
+      statuses.insert(statuses.end(),
+                      {BatchNormalization(*context, x, y),
+                       GroupNormalization(*context, x, y, {.groups = 2}),
+                       Lrn(*context, x, y),
+                       Reduction(*context, Algorithm::kReduceSum, x,
+                                 {out.data(), 1024, {type, {2, 1, 4, 8}}})});
+    }
+    return statuses;
   }
   // On plain tensors, which oneDNN gives to its GEMM on most CPUs.
   absl::Status Convolve() const {
@@ -220,6 +239,7 @@ void ExitWithAHandleInAStatic() {
   Require(Multiply(*statics.context, 3).ok() && statics.Rectify(3).ok() &&
               statics.Convolve().ok(),
           "op");
+  statics.RunInHalves();
   statics.handle = *GetPrimitive(
       *statics.context, "relu",
       [](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {

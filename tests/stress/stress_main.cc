@@ -287,8 +287,8 @@ void Stress(int seconds, uint64_t seed) {
     }
     // A thread that hangs is never joined.
     alarm(seconds + 120);
-    for (int second = 0; second < seconds; ++second) {
-      std::this_thread::sleep_for(std::chrono::seconds(1));
+    for (int tenth = 0; tenth < 10 * seconds; ++tenth) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
       resident.push_back(cli::ResidentBytes() / (1 << 20));
     }
   }
@@ -304,14 +304,20 @@ void Stress(int seconds, uint64_t seed) {
                   cleared.weights.pinned_bytes ==
               0,
           "something outlived a clear");
-  if (seconds < 60) return;
   std::array<double, 4> peaks = {};
   for (size_t i = 0; i < resident.size(); ++i)
     peaks[i * 4 / resident.size()] =
         std::max(peaks[i * 4 / resident.size()], resident[i]);
   std::cout << "peak resident MiB by quarter: " << peaks[0] << " " << peaks[1]
             << " " << peaks[2] << " " << peaks[3] << '\n';
-  Require(peaks[3] <= 1.15 * peaks[1], "memory grows");
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  std::cout << "growth is NOT checked: a sanitizer keeps freed memory\n";
+#else
+  // In a short run, the first quarters may not have met the largest budget.
+  const double allowed = seconds < 60 ? peaks[1] + 24 : 1.15 * peaks[1];
+  std::cout << "the last may be up to " << allowed << '\n';
+  Require(peaks[3] <= allowed, "memory grows");
+#endif
 }
 
 }  // namespace

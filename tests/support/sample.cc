@@ -200,6 +200,8 @@ Array Fused::Apply(Array x, const Array& before) const {
 }
 
 int64_t Sampler::Between(int64_t least, int64_t most) {
+  // Sizes of 1 are where kernels misread layouts.
+  if (least == 1 && most > 3 && Chance(0.15)) return 1;
   return least + static_cast<int64_t>(random_() % (most - least + 1));
 }
 

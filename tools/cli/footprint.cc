@@ -19,6 +19,7 @@ namespace {
 // With fewer ops of a sort, whole pages drown the figure.
 constexpr size_t kLeastOps = 8;
 constexpr size_t kMostOps = 200;
+constexpr double kNearEnough = 1.15;
 
 // $0 is a size that varies.
 // NOLINTBEGIN(bugprone-suspicious-missing-comma)
@@ -55,6 +56,8 @@ constexpr std::string_view kOps[] = {
     "rnn src=f32:$0x2x64 weights=f32:1x1x64x4x64:any "
     "weights_state=f32:1x1x64x4x64:any bias=f32:1x1x4x64 dst=f32:$0x2x64 "
     "algorithm=vanilla_lstm",
+    "rnn src=f32:$0x2x32 weights=f32:1x1x32x3x32 weights_state=f32:1x1x32x3x32 "
+    "dst=f32:$0x2x32 algorithm=vanilla_gru",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
@@ -90,6 +93,7 @@ absl::StatusOr<Measurement> Measure(Context& context, const Workload& workload,
                                     Outputs& outputs,
                                     std::span<const uint32_t> ops) {
   const auto sample = [&] {
+    context.AwaitBackgroundWork();
     context.Trim();
     return Measurement{ResidentBytes(),
                        static_cast<double>(context.GetStats().bytes.total())};
@@ -135,12 +139,16 @@ absl::Status Footprint(const FootprintOptions& options) {
   Table table("lrrrr");
   table.Add({"", "ops", "resident", "estimated", "ratio"});
   Json rows = Json::array();
-  Measurement total;
+  // An average would hide one kernel that is twice its estimate.
+  double worst = 0;
+  std::string worst_sort;
   for (const auto& [sort, ops] : sorts) {
     Measurement each;
     TRY(Assign(each, Measure(context, workload, outputs, ops)));
-    total.resident += each.resident * static_cast<double>(ops.size());
-    total.estimated += each.estimated * static_cast<double>(ops.size());
+    if (each.resident / each.estimated > worst) {
+      worst = each.resident / each.estimated;
+      worst_sort = sort;
+    }
     table.Add({sort, FormatCount(ops.size()), FormatBytes(each.resident),
                FormatBytes(each.estimated),
                absl::StrFormat("%.2f", each.resident / each.estimated)});
@@ -149,14 +157,19 @@ absl::Status Footprint(const FootprintOptions& options) {
                     {"resident_bytes", each.resident},
                     {"estimated_bytes", each.estimated}});
   }
-  const int percent = std::max(
-      1, static_cast<int>(std::ceil(100 * total.resident / total.estimated)));
-  std::cout << (options.json
-                    ? ToText(
-                          {{"primitives", rows}, {"estimate_percent", percent}})
-                    : absl::StrCat(table.Text(),
-                                   "\nTo fit the estimates to these ops on "
-                                   "this machine: PRIMCACHE_ESTIMATE_PERCENT=",
+  const int percent = std::max(1, static_cast<int>(std::ceil(100 * worst)));
+  if (options.json) {
+    std::cout << ToText({{"primitives", rows},
+                         {"estimate_percent", percent},
+                         {"worst", worst_sort}});
+    return absl::OkStatus();
+  }
+  std::cout << table.Text() << "\nThe largest for its estimate is "
+            << worst_sort << ".\n"
+            << (worst <= kNearEnough
+                    ? "No setting is needed.\n"
+                    : absl::StrCat("To hold the budget even if it fills the "
+                                   "cache: PRIMCACHE_ESTIMATE_PERCENT=",
                                    percent, "\n"));
   return absl::OkStatus();
 }

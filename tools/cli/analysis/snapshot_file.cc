@@ -78,6 +78,13 @@ Activity ActivityOf(const Json& json) {
         "Packed weights were evicted ", FormatCount(evictions),
         " times, and are then packed again. Raise PRIMCACHE_WEIGHT_BUDGET."));
   }
+  for (const Json& kernel :
+       json.value("/verification/passed_over"_json_pointer, Json::array())) {
+    activity.remarks.push_back(absl::StrCat(
+        "oneDNN's ", kernel.at("implementation").get<std::string>(),
+        " gave wrong results in a trial, and is passed over for ops like ",
+        kernel.at("signature").get<std::string>()));
+  }
   if (json.at("onednn_cache_undercuts_budget")) {
     activity.remarks.emplace_back(
         "oneDNN's own cache keeps what this one evicts, so the budget does not "

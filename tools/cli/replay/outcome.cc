@@ -84,6 +84,9 @@ std::string OutcomeAsText(const Outcome& outcome,
         FormatSeconds(
             std::chrono::duration<double>(stats.ahead.compile_time).count()),
         ".\n");
+  for (const auto& [implementation, signature] : stats.verification.passed_over)
+    absl::StrAppend(&text, "Passed over ", implementation,
+                    ", which is wrong here for ", signature, "\n");
   if (outcome.warmed && outcome.warmed->no_room > 0)
     absl::StrAppend(&text, "The limits had no room to warm ",
                     FormatCount(outcome.warmed->no_room), " ops.\n");
@@ -113,6 +116,8 @@ std::string OutcomeAsJson(const Outcome& outcome,
        options.compare ? Json(outcome.stats.comparisons.mismatched) : Json()},
       {"compiles_ahead", outcome.stats.ahead.compiles},
       {"stand_in_calls", outcome.stats.ahead.stand_in_calls},
+      {"forms_checked", outcome.stats.verification.forms},
+      {"kernels_passed_over", outcome.stats.verification.wrong},
       {"device", outcome.device},
       {"compared", outcome.stats.comparisons.compared},
       {"cache_bytes", outcome.stats.bytes.total()}};

@@ -1,4 +1,4 @@
-#include "ops/footprint.h"
+#include "plan/footprint.h"
 
 #include <algorithm>
 #include <string_view>
@@ -20,6 +20,7 @@ struct Estimate {
 constexpr Estimate kEstimates[] = {
     {OpKind::kInnerProduct, "brg", 680, 24},
     {OpKind::kMatmul, "brg", 345, 24},
+    {OpKind::kRnn, "matmul", 2048, 0},
     {OpKind::kRnn, "brg", 160, 0},
     {OpKind::kCustom, "brg", 64, 16},
     {OpKind::kConvolution, "", 42, 8},

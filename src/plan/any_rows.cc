@@ -1,12 +1,12 @@
-#include "ops/any_rows.h"
+#include "plan/any_rows.h"
 
 #include <algorithm>
 
 #include "device/guard.h"
 #include "ops/builder.h"
 #include "ops/check.h"
-#include "ops/choice.h"
 #include "ops/native.h"
+#include "plan/choice.h"
 #include "process/exit.h"
 #include "signature/errors.h"
 #include "signature/layout.h"

@@ -4,14 +4,18 @@
 // here stage every such case that the tests' random search has found; the tests
 // named "KnownTrap" hold an example of each.
 
-#ifndef PRIMCACHE_OPS_STAGING_H_
-#define PRIMCACHE_OPS_STAGING_H_
+#ifndef PRIMCACHE_PLAN_STAGING_H_
+#define PRIMCACHE_PLAN_STAGING_H_
 
 #include <optional>
 
 #include "primcache/signature.h"
 
 namespace primcache::ops {
+
+// For tests of the trials: whether the rules here and in distrust.h are
+// ignored.
+extern bool known_traps_are_ignored;
 
 // In the order in which they are tried.
 enum class Staging {
@@ -34,4 +38,4 @@ TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows);
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_STAGING_H_
+#endif  // PRIMCACHE_PLAN_STAGING_H_

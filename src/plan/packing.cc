@@ -1,4 +1,4 @@
-#include "ops/packing.h"
+#include "plan/packing.h"
 
 #include <map>
 #include <mutex>

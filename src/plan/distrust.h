@@ -1,8 +1,8 @@
 // Kernels that oneDNN offers for an op, and that no layout makes right for it.
 // The tests named "KnownTrap" hold an example of each.
 
-#ifndef PRIMCACHE_OPS_DISTRUST_H_
-#define PRIMCACHE_OPS_DISTRUST_H_
+#ifndef PRIMCACHE_PLAN_DISTRUST_H_
+#define PRIMCACHE_PLAN_DISTRUST_H_
 
 #include <string_view>
 
@@ -15,4 +15,4 @@ bool Distrusts(const Signature& op, std::string_view implementation);
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_DISTRUST_H_
+#endif  // PRIMCACHE_PLAN_DISTRUST_H_

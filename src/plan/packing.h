@@ -1,7 +1,7 @@
 // A conversion of weights from the caller's layout to a kernel's. Thread-safe.
 
-#ifndef PRIMCACHE_OPS_PACKING_H_
-#define PRIMCACHE_OPS_PACKING_H_
+#ifndef PRIMCACHE_PLAN_PACKING_H_
+#define PRIMCACHE_PLAN_PACKING_H_
 
 #include <cstdint>
 #include <memory>
@@ -35,4 +35,4 @@ absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing,
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_PACKING_H_
+#endif  // PRIMCACHE_PLAN_PACKING_H_

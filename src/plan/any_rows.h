@@ -1,14 +1,14 @@
 // A matmul whose number of rows is given when it runs. It stands in for the
 // matmuls and inner products that differ only in that number.
 
-#ifndef PRIMCACHE_OPS_ANY_ROWS_H_
-#define PRIMCACHE_OPS_ANY_ROWS_H_
+#ifndef PRIMCACHE_PLAN_ANY_ROWS_H_
+#define PRIMCACHE_PLAN_ANY_ROWS_H_
 
 #include <cstdint>
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "ops/plan.h"
+#include "plan/plan.h"
 
 namespace primcache::ops {
 
@@ -30,4 +30,4 @@ int ArgumentId(Arg arg);
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_ANY_ROWS_H_
+#endif  // PRIMCACHE_PLAN_ANY_ROWS_H_

@@ -1,13 +1,15 @@
-#include "ops/plan.h"
+#include "plan/plan.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/match.h"
 #include "ops/check.h"
-#include "ops/choice.h"
-#include "ops/footprint.h"
 #include "ops/quantization.h"
-#include "ops/staging.h"
+#include "plan/choice.h"
+#include "plan/footprint.h"
+#include "plan/size_probe.h"
+#include "plan/staging.h"
 #include "process/exit.h"
 
 namespace primcache::ops {
@@ -34,9 +36,32 @@ Plan::Step MakeStep(const dnnl::primitive_desc_base& descriptor) {
 
 bool SharesKernels(const dnnl::primitive_desc_base& descriptor) {
   const std::string_view name = descriptor.impl_info_str();
+  const auto is_half = [&](dnnl_query_t what) {
+    dnnl_data_type_t type = dnnl_data_type_undef;
+    dnnl_memory_desc_query(
+        dnnl_primitive_desc_query_md(descriptor.get(), what, 0),
+        dnnl_query_data_type, &type);
+    return type == dnnl_bf16 || type == dnnl_f16;
+  };
   return (absl::StrContains(name, "gemm") &&
           !absl::StrContains(name, "brgemm")) ||
-         static_cast<dnnl_primitive_kind_t>(descriptor.get_kind()) == dnnl_rnn;
+         absl::StrContains(name, "amx") ||
+         static_cast<dnnl_primitive_kind_t>(descriptor.get_kind()) ==
+             dnnl_rnn ||
+         std::ranges::any_of(
+             std::array{dnnl_query_src_md, dnnl_query_weights_md,
+                        dnnl_query_dst_md, dnnl_query_diff_dst_md},
+             is_half);
+}
+
+size_t TensorBytes(const dnnl::primitive_desc_base& descriptor) {
+  size_t total = 0;
+  for (dnnl_query_t what : {dnnl_query_src_md, dnnl_query_dst_md}) {
+    const size_t bytes = dnnl_memory_desc_get_size(
+        dnnl_primitive_desc_query_md(descriptor.get(), what, 0));
+    if (bytes != DNNL_RUNTIME_SIZE_VAL) total += bytes;
+  }
+  return total;
 }
 
 int AddMemory(Plan& plan, Plan::Memory memory) {
@@ -72,7 +97,8 @@ int AddListView(Plan& plan, const Operand& operand, int whole) {
 
 void AddSteps(const Choice& choice, Plan& plan) {
   Plan::Step main = MakeStep(choice.descriptor);
-  plan.shares_kernels = SharesKernels(choice.descriptor);
+  plan.shares_kernels = SharesKernels(choice.descriptor) || plan.IsCoarse();
+  plan.tensor_bytes = TensorBytes(choice.descriptor);
   main.arguments.reserve(choice.bound.size());
   plan.memories.reserve(choice.bound.size());
   std::vector<Plan::Step> after;
@@ -142,17 +168,24 @@ void Measure(Plan& plan) {
 
 }  // namespace
 
-absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target,
-                             std::string_view avoided) {
-  ASSIGN_OR_RETURN(Choice choice,
-                   Choose(signature, target.engine->native(), target.math));
-  if (!choice.empty() && choice.implementation() == avoided)
-    TakeNextKernel(signature, choice);
+bool Plan::IsCoarse() const {
+  const MathMode math =
+      signature.math == MathMode::kDefault ? target.math : signature.math;
+  return math != MathMode::kStrict ||
+         std::ranges::any_of(signature.operands, [](const Operand& operand) {
+           return BitWidth(operand.desc.type) == 16;
+         });
+}
+
+Plan Assemble(const Signature& signature, const Target& target,
+              const Choice& choice) {
   Plan plan;
   plan.target = target;
   plan.signature = signature;
   plan.implementation = choice.implementation();
+  const size_t faulted = BytesFaultedIn();
   if (!choice.empty()) AddSteps(choice, plan);
+  plan.faulted_bytes = BytesFaultedIn() - faulted;
   Measure(plan);
   return plan;
 }
@@ -162,7 +195,13 @@ Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,
   Plan plan;
   plan.target = target;
   plan.implementation = descriptor.impl_info_str();
+  const size_t faulted = BytesFaultedIn();
   plan.steps.push_back(MakeStep(descriptor));
+  plan.faulted_bytes = BytesFaultedIn() - faulted;
+  plan.tensor_bytes = TensorBytes(descriptor);
+  // The estimate tells kinds and counts of post-ops apart.
+  plan.form = absl::StrCat(static_cast<int>(descriptor.get_kind()),
+                           plan.implementation, plan.steps[0].footprint);
   plan.shares_kernels = SharesKernels(descriptor);
   Measure(plan);
   return plan;

@@ -1,19 +1,17 @@
-#include "runtime/submission.h"
+#include "plan/submission.h"
 
 #include <optional>
 #include <utility>
 
-#include "runtime/observe.h"
 #include "signature/errors.h"
 
-namespace primcache::runtime {
+namespace primcache::ops {
 
-absl::Status Submit(const ops::Plan& plan,
-                    std::span<const void* const> operands,
+absl::Status Submit(const Plan& plan, std::span<const void* const> operands,
                     Submission submission, device::Stream& stream) {
-  using Source = ops::Plan::Memory::Source;
+  using Source = Plan::Memory::Source;
   const auto needs = std::make_shared<Submission>(std::move(submission));
-  for (const ops::Plan::Memory& memory : plan.memories) {
+  for (const Plan::Memory& memory : plan.memories) {
     if (memory.source == Source::kZeros) {
       needs->memories.push_back(memory.zeros);
       continue;
@@ -31,7 +29,7 @@ absl::Status Submit(const ops::Plan& plan,
     }
   }
   std::vector<dnnl_exec_arg_t> arguments;
-  for (const ops::Plan::Step& step : plan.steps) {
+  for (const Plan::Step& step : plan.steps) {
     arguments.clear();
     for (const auto& [id, memory] : step.arguments)
       arguments.push_back({id, needs->memories[memory].get()});
@@ -44,4 +42,4 @@ absl::Status Submit(const ops::Plan& plan,
   return absl::OkStatus();
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::ops

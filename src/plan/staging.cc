@@ -1,4 +1,4 @@
-#include "ops/staging.h"
+#include "plan/staging.h"
 
 #include <algorithm>
 
@@ -74,7 +74,8 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
                                    Staging staging) {
   const TensorDesc& desc = operand.desc;
   if (desc.layout.kind() == Kind::kAny ||
-      (op.kind == OpKind::kReorder && !QuantizedArg(operand.arg))) {
+      (op.kind == OpKind::kReorder && !QuantizedArg(operand.arg) &&
+       staging != Staging::kPlain)) {
     return std::nullopt;
   }
   const std::optional<Layout> plain = desc.layout.kind() == Kind::kPlain
@@ -136,6 +137,8 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
 
 }  // namespace
 
+constinit bool known_traps_are_ignored = false;
+
 bool IsBroadcast(const Signature& op, const Operand& operand) {
   return operand.arg == Arg::kPostOp ||
          (op.kind == OpKind::kPrelu && operand.arg == Arg::kWeights) ||
@@ -144,6 +147,9 @@ bool IsBroadcast(const Signature& op, const Operand& operand) {
 
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
                                  Staging staging) {
+  if (known_traps_are_ignored && staging == Staging::kNone &&
+      !operand.registered)
+    return std::nullopt;
   if (NeedsFullSize(op, operand)) {
     return TensorDesc{operand.desc.type, op.Find(Arg::kDst)->dims};
   }

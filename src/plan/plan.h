@@ -1,9 +1,10 @@
 // A compiled op: its primitives and what each of their arguments points at.
 // Immutable, so threads share it. What an execution writes is in a Binding.
 
-#ifndef PRIMCACHE_OPS_PLAN_H_
-#define PRIMCACHE_OPS_PLAN_H_
+#ifndef PRIMCACHE_PLAN_PLAN_H_
+#define PRIMCACHE_PLAN_PLAN_H_
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -12,7 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "device/engine.h"
-#include "ops/packing.h"
+#include "plan/choice.h"
+#include "plan/packing.h"
 #include "primcache/signature.h"
 
 namespace primcache::ops {
@@ -62,16 +64,25 @@ struct Plan {
   size_t scratchpad_bytes = 0;
   // An estimate of the memory that all this keeps resident.
   size_t bytes = 0;
-  // Whether it calls oneDNN's GEMM, whose code is the process's and not the
-  // primitive's.
+  // Whether it calls code that is the process's and not the primitive's, as
+  // oneDNN's GEMM, its 16-bit conversions and its AMX set-up are.
   bool shares_kernels = false;
+  // Its form and kernel, and the time that their trials took.
+  std::string form;
+  std::chrono::nanoseconds trial_time{0};
+  // For learning its size: that of its src and dst, and the memory that
+  // compiling it made resident.
+  size_t tensor_bytes = 0;
+  size_t faulted_bytes = 0;
+
+  // Whether it may round to 16 bits or to tf32.
+  bool IsCoarse() const;
 };
 
-// For a canonical signature, with a Team of the target's size in force. It
-// takes another kernel than the `avoided` one, unless that would be far too
-// slow.
-absl::StatusOr<Plan> Compile(const Signature& signature, const Target& target,
-                             std::string_view avoided = {});
+// Compiles the kernel that was chosen for a canonical signature, and the copies
+// around it. A Team of the target's size must be in force. Throws on failure.
+Plan Assemble(const Signature& signature, const Target& target,
+              const Choice& choice);
 
 // One step with no arguments yet, for a descriptor that the caller made.
 Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,
@@ -79,4 +90,4 @@ Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_PLAN_H_
+#endif  // PRIMCACHE_PLAN_PLAN_H_

@@ -1,4 +1,4 @@
-#include "ops/distrust.h"
+#include "plan/distrust.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 #include "absl/strings/match.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "ops/check.h"
-#include "ops/choice.h"
 #include "ops/native.h"
-#include "ops/staging.h"
+#include "plan/choice.h"
+#include "plan/staging.h"
 
 namespace primcache::ops {
 namespace {
@@ -25,16 +25,16 @@ bool IsOnePixel(const Signature& op, Arg arg) {
 }
 
 bool MisleadsTheCompressedKernel(const Signature& op) {
-  if (op.kind != OpKind::kMatmul || !IsFloat(op.Find(Arg::kSrc)->type))
-    return false;
+  if (op.kind != OpKind::kMatmul) return false;
   // It loses the half of a byte that is left over.
   const TensorDesc& weights = *op.Find(Arg::kWeights);
   if (BitWidth(weights.type) == 4 && ElementCount(weights.dims) % 2 != 0)
     return true;
   // For these it has an AVX-512 instruction, on any CPU.
   const TensorDesc* points = op.Find(Arg::kWeightsZeroPoint);
-  return points != nullptr && points->type == DataType::kS32 &&
-         ElementCount(points->dims) > 1 && !HasAvx512();
+  return IsFloat(op.Find(Arg::kSrc)->type) && points != nullptr &&
+         points->type == DataType::kS32 && ElementCount(points->dims) > 1 &&
+         !HasAvx512();
 }
 
 bool NeedsReferenceKernel(const Signature& op) {
@@ -85,13 +85,30 @@ bool WasWrong(const Signature& op, bool reference) {
 }  // namespace
 
 bool Distrusts(const Signature& op, std::string_view implementation) {
+  if (known_traps_are_ignored) return false;
   // It takes both images for channels-last if one of them looks it.
-  if (op.kind == OpKind::kDeconvolution &&
+  if ((op.kind == OpKind::kConvolution || op.kind == OpKind::kDeconvolution) &&
       absl::StrContains(implementation, "gemm_s8")) {
-    return std::ranges::any_of(std::array{Arg::kSrc, Arg::kDst}, [&](Arg arg) {
-      return IsOnePixel(op, arg) || op.Find(arg)->dims[1] == 1;
-    });
+    constexpr std::array kImages = {Arg::kSrc, Arg::kDst};
+    return std::ranges::any_of(kImages,
+                               [&](Arg arg) {
+                                 return IsOnePixel(op, arg) ||
+                                        op.Find(arg)->dims[1] == 1;
+                               }) &&
+           !std::ranges::all_of(kImages, [&](Arg arg) {
+             return op.Find(arg)->layout == Layout::Any() ||
+                    IsChannelsLast(*op.Find(arg));
+           });
   }
+  // It turns a plain image into blocks, and looks for an operand as if that had
+  // been turned too.
+  if (op.kind == OpKind::kPooling && implementation.starts_with("jit:") &&
+      op.Find(Arg::kDst)->layout == Layout() &&
+      std::ranges::any_of(op.operands, [](const Operand& operand) {
+        return operand.arg == Arg::kPostOp &&
+               ElementCount(operand.desc.dims) > 1;
+      }))
+    return true;
   // It starts from the least value that dst can hold, which src may be below.
   if (op.algorithm == Algorithm::kMaxPool && IsReference(implementation) &&
       !op.post_ops.empty()) {

@@ -1,8 +1,8 @@
 // Estimates the memory that a compiled primitive keeps resident. oneDNN has no
 // call that reports it; docs/memory.md says how the figures were measured.
 
-#ifndef PRIMCACHE_OPS_FOOTPRINT_H_
-#define PRIMCACHE_OPS_FOOTPRINT_H_
+#ifndef PRIMCACHE_PLAN_FOOTPRINT_H_
+#define PRIMCACHE_PLAN_FOOTPRINT_H_
 
 #include <cstddef>
 
@@ -14,4 +14,4 @@ size_t EstimateFootprint(const dnnl::primitive_desc_base& descriptor);
 
 }  // namespace primcache::ops
 
-#endif  // PRIMCACHE_OPS_FOOTPRINT_H_
+#endif  // PRIMCACHE_PLAN_FOOTPRINT_H_

@@ -1,0 +1,28 @@
+// Made-up values for an op's tensors, on which any right kernel gives nearly
+// the same result: every float type holds them exactly, and no CPU saturates on
+// the integers.
+
+#ifndef PRIMCACHE_PLAN_SEEDED_H_
+#define PRIMCACHE_PLAN_SEEDED_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "primcache/signature.h"
+
+namespace primcache::ops {
+
+// How many bytes follow each tensor, to catch a kernel that writes past it.
+inline constexpr size_t kGuardBytes = 4096;
+
+// The buffer of a canonical op's operand, and its guard. Gaps get values too,
+// and the padding of blocks gets zeros.
+std::vector<std::byte> SeededBuffer(const Signature& op, int operand,
+                                    int round);
+
+// Copies the elements of a tensor, and leaves the bytes between them.
+void CopyElements(const TensorDesc& desc, const std::byte* from, std::byte* to);
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_PLAN_SEEDED_H_

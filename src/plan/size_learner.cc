@@ -1,0 +1,175 @@
+#include "plan/size_learner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <mutex>
+#include <system_error>
+#include <utility>
+
+#include "device/onednn_cache.h"
+#include "device/team.h"
+#include "process/exit.h"
+#include "signature/errors.h"
+
+namespace primcache::ops {
+namespace {
+
+constexpr size_t kMostForms = 1024;
+constexpr size_t kLeastPlans = 3;
+constexpr size_t kSamples = 12;
+
+// A caller's factory is long gone, so its primitive is copied.
+Plan CopyOfCustom(const dnnl::primitive& primitive, const Target& target) {
+  dnnl_primitive_desc_t clone = nullptr;
+  dnnl::error::wrap_c_api(
+      dnnl_primitive_desc_clone(&clone, primitive.get_primitive_desc()),
+      "could not copy a descriptor");
+  dnnl::primitive_desc_base descriptor;
+  descriptor.reset(clone);
+  return CompileCustom(descriptor, target);
+}
+
+Recompile RecompileOf(const Plan& plan, const Verifier& verifier) {
+  const dnnl::primitive custom = plan.signature.kind == OpKind::kCustom
+                                     ? plan.steps[0].primitive
+                                     : dnnl::primitive();
+  return [custom, op = plan.signature, target = plan.target, &verifier] {
+    absl::StatusOr<Plan> copy;
+    device::CompileFor(target.threads, [&] {
+      copy = [&]() -> absl::StatusOr<Plan> {
+        RETURN_IF_ERROR(process::MayWorkInBackground());
+        if (custom) return CopyOfCustom(custom, target);
+        ASSIGN_OR_RETURN(const Choice choice,
+                         verifier.ChooseUntried(op, target));
+        return Assemble(op, target, choice);
+      }();
+    });
+    return copy;
+  };
+}
+
+}  // namespace
+
+bool SizeLearner::Tally::Add(size_t more, size_t enough) {
+  bytes += more;
+  if (++plans < kLeastPlans || bytes < std::max(enough, due)) return false;
+  due = 4 * bytes;
+  return true;
+}
+
+void SizeLearner::Form::Spread() {
+  for (auto& [size, guessed] : classes) {
+    int nearest = 1 << 30;
+    for (const auto& [other_size, other] : classes) {
+      if (guessed.measured || !other.measured ||
+          std::abs(size - other_size) > nearest)
+        continue;
+      nearest = std::abs(size - other_size);
+      *guessed.ratio = other.ratio->load();
+    }
+  }
+}
+
+SizeLearner::SizeLearner(Verifier& verifier, std::function<void()> on_learnt)
+    : verifier_(verifier), on_learnt_(std::move(on_learnt)) {}
+
+SizeLearner::Weight SizeLearner::Weigh(const std::shared_ptr<const Plan>& plan,
+                                       size_t budget) {
+  // A copy would come out of oneDNN's cache, and weigh nothing.
+  if (plan->steps.empty() || device::OneDnnCacheCapacity() > 0)
+    return {plan->bytes};
+  // Two classes to an octave.
+  const auto size = static_cast<int>(
+      2 * std::log2(1 + static_cast<double>(plan->tensor_bytes)));
+  const std::lock_guard lock(mutex_);
+  if (forms_.size() >= kMostForms && !forms_.contains(plan->form))
+    forms_.erase(forms_.begin());
+  std::shared_ptr<Form>& form = forms_[plan->form];
+  if (form == nullptr) form = std::make_shared<Form>();
+  const auto [place, is_new] = form->classes.try_emplace(size);
+  Class& known = place->second;
+  if (is_new) form->Spread();
+
+  // The faults of one compile are a rough measure, but they show at once when
+  // the table is far too low.
+  const double ratio = *known.ratio;
+  const size_t bytes =
+      ratio > 0 ? static_cast<size_t>(ratio * static_cast<double>(plan->bytes))
+      : plan->faulted_bytes > 3 * plan->bytes ? plan->faulted_bytes
+                                              : plan->bytes;
+  known.recent.push_back(plan);
+  if (known.recent.size() > kSamples) known.recent.pop_front();
+  const size_t enough = std::clamp<size_t>(budget / 32, 1 << 18, 1 << 22);
+  const bool first_of_form =
+      form->tally.due == 0 && form->tally.Add(bytes, enough);
+  if (known.tally.Add(bytes, enough) || first_of_form) Queue(form, size);
+  return {bytes, known.ratio};
+}
+
+void SizeLearner::Queue(const std::shared_ptr<Form>& form, int size_class) {
+  Job job = {form, size_class, {}};
+  for (const auto& weak : form->classes[size_class].recent) {
+    if (const auto plan = weak.lock())
+      job.plans.push_back(RecompileOf(*plan, verifier_));
+  }
+  jobs_.push_back(std::move(job));
+  if (Working() || closed_) return;
+  process::NoteBackgroundWork();
+  try {
+    // This joins the last thread, which has let go of the mutex for good.
+    thread_.Reset(std::make_unique<std::jthread>([this] { Work(); }));
+    working_ = true;
+  } catch (const std::system_error&) {
+    // The process can have no more threads now. The next job tries again.
+    working_ = false;
+  }
+}
+
+void SizeLearner::Work() {
+  while (true) {
+    const process::LongSection section;
+    std::unique_lock lock(mutex_);
+    working_ = !jobs_.empty() && !closed_;
+    if (!working_) return;
+    const Job job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+    device::Guard([&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const double ratio, MeasureOverEstimate(job.plans));
+      if (device::OneDnnCacheCapacity() > 0) return absl::OkStatus();
+      {
+        const std::lock_guard hold(mutex_);
+        Class& learnt = job.form->classes.at(job.size_class);
+        // The plans of a class differ, and the budget must hold for the
+        // largest.
+        *learnt.ratio =
+            std::max(ratio, learnt.measured ? learnt.ratio->load() : 0);
+        learnt.measured = true;
+        job.form->Spread();
+      }
+      ++measurements_;
+      on_learnt_();
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+}
+
+void SizeLearner::AwaitIdle() {
+  const auto working = [&] {
+    const std::lock_guard lock(mutex_);
+    return Working();
+  };
+  // A condition variable would not survive a fork with its waiters.
+  while (working()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
+void SizeLearner::Close() {
+  closed_ = true;
+  AwaitIdle();
+  const std::lock_guard lock(mutex_);
+  thread_.Reset();
+  jobs_.clear();
+}
+
+}  // namespace primcache::ops

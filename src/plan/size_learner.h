@@ -1,0 +1,96 @@
+// Learns what plans really weigh in this process. The table in footprint.cc is
+// the first guess. Once the plans of one form and class of size are enough to
+// matter, a short-lived thread measures copies of them. Thread-safe.
+
+#ifndef PRIMCACHE_PLAN_SIZE_LEARNER_H_
+#define PRIMCACHE_PLAN_SIZE_LEARNER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "plan/size_probe.h"
+#include "plan/verifier.h"
+#include "process/fork.h"
+
+namespace primcache::ops {
+
+// What the plans of one form and class of size weigh, over the table's guess.
+// 0 until that is known.
+using SizeRatio = std::atomic<double>;
+
+class SizeLearner {
+ public:
+  struct Weight {
+    size_t bytes = 0;
+    // Null if it will never be learnt.
+    std::shared_ptr<const SizeRatio> ratio = nullptr;
+  };
+
+  // `on_learnt` is called, on the learner's thread, when ratios have changed.
+  SizeLearner(Verifier& verifier, std::function<void()> on_learnt);
+  ~SizeLearner() { Close(); }
+
+  // For a plan that was just compiled for a cache with this `budget`.
+  Weight Weigh(const std::shared_ptr<const Plan>& plan, size_t budget);
+
+  void AwaitIdle();
+  // Waits for the thread, and starts no other.
+  void Close();
+  uint64_t measurements() const { return measurements_; }
+
+ private:
+  struct Tally {
+    // Whether there are now plans enough to measure: for the first time, or
+    // four times as many as the last time.
+    bool Add(size_t more, size_t enough);
+    size_t plans = 0;
+    size_t bytes = 0;
+    size_t due = 0;
+  };
+  struct Class {
+    std::shared_ptr<SizeRatio> ratio = std::make_shared<SizeRatio>(0);
+    bool measured = false;
+    Tally tally;
+    std::deque<std::weak_ptr<const Plan>> recent;
+  };
+  struct Form {
+    // Gives each class that is not measured the ratio of the nearest that is.
+    void Spread();
+    Tally tally;
+    std::map<int, Class> classes;
+  };
+  struct Job {
+    std::shared_ptr<Form> form;
+    int size_class;
+    std::vector<Recompile> plans;
+  };
+
+  // These need the mutex.
+  void Queue(const std::shared_ptr<Form>& form, int size_class);
+  bool Working() const { return working_ && thread_.get() != nullptr; }
+
+  void Work();
+
+  Verifier& verifier_;
+  const std::function<void()> on_learnt_;
+  std::atomic<uint64_t> measurements_{0};
+  std::atomic<bool> closed_{false};
+  process::Mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Form>> forms_;
+  std::deque<Job> jobs_;
+  bool working_ = false;
+  process::Uninherited<std::jthread> thread_;
+};
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_PLAN_SIZE_LEARNER_H_

@@ -1,0 +1,132 @@
+#include "plan/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "ops/check.h"
+#include "plan/seeded.h"
+#include "plan/spot_check.h"
+#include "plan/submission.h"
+#include "trace/recorder.h"
+
+namespace primcache::ops {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+// About a millisecond's worth.
+constexpr int64_t kReads = 50'000;
+
+// Far above rounding errors, and far below those of a misread tensor.
+double ToleranceFor(const Plan& plan) { return plan.IsCoarse() ? 0.03 : 0.002; }
+
+bool HasRightValues(Values& values, const Operand& output, const Bytes& result,
+                    double tolerance) {
+  const std::vector<Spot> spots = SpotsOf(values, output.arg, kReads);
+  // A sum's rounding error follows the size of its terms, not its own.
+  double usual = 0;
+  for (const Spot& spot : spots) {
+    if (std::isfinite(spot.value))
+      usual += std::abs(spot.value) / static_cast<double>(spots.size());
+  }
+  const DataType type = output.desc.type;
+  const Addresses addresses(output.desc);
+  return std::ranges::none_of(spots, [&](const Spot& spot) {
+    const double slack = tolerance * (std::abs(spot.value) + usual + 0.01);
+    Interval x = {spot.value - slack, spot.value, spot.value + slack};
+    if (output.arg == Arg::kDst) x = values.Finish(x, spot.index, tolerance);
+    const double rounding =
+        IsFloat(type) ? 0
+                      : 0.5 + tolerance * std::abs(Saturated(type, x.value));
+    const double low = Saturated(type, x.low) - rounding;
+    const double high = Saturated(type, x.high) + rounding;
+    const double got = Load(type, result.data(), addresses[spot.index]);
+    return !std::isnan(low + high) && !(got >= low && got <= high);
+  });
+}
+
+bool WroteOnlyTheTensor(const TensorDesc& desc, Bytes before,
+                        const Bytes& after) {
+  if (desc.layout.kind() == Layout::Kind::kStrided) {
+    CopyElements(desc, after.data(), before.data());
+  } else {
+    std::copy_n(after.begin(), SpanBytes(desc), before.begin());
+  }
+  return before == after;
+}
+
+// Runs the plan on `buffers`, which are in host memory.
+absl::Status Run(const Plan& plan, std::vector<Bytes>& buffers) {
+  const device::Engine& engine = *plan.target.engine;
+  const std::shared_ptr<device::Stream> stream =
+      device::Stream::Make(plan.target.engine);
+  Submission submission = {{},
+                           device::Scratchpad(engine, plan.scratchpad_bytes)};
+  std::vector<dnnl::memory> on_device(buffers.size());
+  const auto cross = [&](size_t i, bool back) {
+    if (!back) on_device[i] = engine.Allocate(buffers[i].size());
+    void* const mapped = on_device[i].map_data();
+    std::memcpy(back ? buffers[i].data() : mapped,
+                back ? mapped : buffers[i].data(), buffers[i].size());
+    on_device[i].unmap_data(mapped);
+  };
+  std::vector<const void*> operands;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (engine.asynchronous()) cross(i, /*back=*/false);
+    operands.push_back(on_device[i] ? on_device[i].get_data_handle()
+                                    : buffers[i].data());
+  }
+  for (const Plan::Memory& memory : plan.memories) {
+    if (memory.packing == nullptr || !memory.packing->copies) continue;
+    ASSIGN_OR_RETURN(submission.owners.emplace_back(),
+                     Pack(*memory.packing, operands[memory.operand], *stream));
+    operands[memory.operand] = submission.owners.back().get();
+  }
+  absl::Status status = Submit(plan, operands, std::move(submission), *stream);
+  status.Update(stream->Wait());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (on_device[i]) cross(i, /*back=*/true);
+  }
+  return status;
+}
+
+absl::StatusOr<bool> PassesRound(const Plan& plan, int round) {
+  const std::vector<Operand>& operands = plan.signature.operands;
+  std::vector<Bytes> buffers(operands.size());
+  // Of the outputs only.
+  std::vector<Bytes> before(operands.size());
+  std::vector<const void*> inputs;
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    buffers[i] = SeededBuffer(plan.signature, i, round);
+    if (IsOutput(operands[i].arg)) before[i] = buffers[i];
+    inputs.push_back((IsOutput(operands[i].arg) ? before : buffers)[i].data());
+  }
+  RETURN_IF_ERROR(Run(plan, buffers));
+  Values values(plan.signature, inputs);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (IsOutput(operands[i].arg) &&
+        !(HasRightValues(values, operands[i], buffers[i], ToleranceFor(plan)) &&
+          WroteOnlyTheTensor(operands[i].desc, std::move(before[i]),
+                             buffers[i])))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> PassesTrial(const Plan& plan) {
+  const trace::Unobserved unobserved;
+  // A few results could be right by chance, so a tiny op runs several times.
+  constexpr int64_t kLeastResults = 24;
+  const int64_t results = ElementCount(plan.signature.Find(Arg::kDst)->dims);
+  for (int round = 0; round * results < kLeastResults; ++round) {
+    ASSIGN_OR_RETURN(const bool passed, PassesRound(plan, round));
+    if (!passed) return false;
+  }
+  return true;
+}
+
+}  // namespace primcache::ops

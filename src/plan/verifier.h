@@ -1,0 +1,51 @@
+// Has each kernel prove itself. The first time that a form of op gets a kernel,
+// the kernel is put on trial, and if it is wrong the op gets the next kernel or
+// layout. Thread-safe.
+
+#ifndef PRIMCACHE_PLAN_VERIFIER_H_
+#define PRIMCACHE_PLAN_VERIFIER_H_
+
+#include <chrono>
+#include <string>
+#include <unordered_map>
+
+#include "absl/status/statusor.h"
+#include "plan/choice.h"
+#include "plan/plan.h"
+#include "primcache/stats.h"
+#include "process/fork.h"
+
+namespace primcache::ops {
+
+class Verifier {
+ public:
+  explicit Verifier(bool enabled) : enabled_(enabled) {}
+
+  // As ops::Choose(), but never a kernel that has failed a trial.
+  absl::StatusOr<Choice> ChooseUntried(const Signature& op,
+                                       const Target& target) const;
+  // Compiles a canonical op with a kernel that has passed one, and is not
+  // `avoided`. A Team of the target's size must be in force. May throw.
+  absl::StatusOr<Plan> Compile(const Signature& op, const Target& target,
+                               KernelTest avoided = NoKernel);
+
+  VerifyStats stats() const;
+
+ private:
+  enum class Verdict { kUntried, kRight, kWrong };
+
+  absl::StatusOr<Choice> Choose(const Signature& op, const Target& target,
+                                const std::string& form,
+                                KernelTest avoided) const;
+  Verdict VerdictOn(const std::string& key) const;
+
+  const bool enabled_;
+  mutable process::Mutex mutex_;
+  // By form and kernel.
+  std::unordered_map<std::string, Verdict> verdicts_;
+  VerifyStats stats_;
+};
+
+}  // namespace primcache::ops
+
+#endif  // PRIMCACHE_PLAN_VERIFIER_H_
