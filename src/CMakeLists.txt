@@ -40,9 +40,23 @@ primcache_layer(ops
 primcache_layer(plan
   USES ops trace)
 
+primcache_layer(inspect
+  USES plan)
+
 primcache_layer(runtime
-  USES plan store
-  LINKS TBB::tbb ${CMAKE_DL_LIBS})
+  USES inspect store)
+
+primcache_layer(warm
+  USES runtime)
+
+primcache_layer(report
+  USES runtime)
+
+primcache_layer(api
+  USES report warm)
+
+# Only its header is used, so an installed copy does not need it.
+target_link_libraries(primcache_trace PUBLIC nlohmann_json::nlohmann_json)
 
 primcache_layer(paddle LINKS ${public_packages} absl::strings DNNL::dnnl)
 

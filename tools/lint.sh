@@ -43,7 +43,7 @@ precompile -o build/lint/source.pch
 precompile -o build/lint/tests.pch -DPRIMCACHE_LINTING_TESTS
 
 tidy() {
-  batch=1 on "$1" "$bin/clang-tidy" -p build/lint --quiet --extra-arg=-O2 \
+  batch=1 on "$1" "$bin/clang-tidy" -p build/lint --quiet --extra-arg=-O2 --extra-arg=-Wthread-safety \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
     ${2:+--extra-arg=-include-pch "--extra-arg=$root/build/lint/$2.pch"}
 }

@@ -86,6 +86,11 @@ struct Options {
 // Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
 absl::StatusOr<size_t> ParseByteSize(std::string_view text);
 
+namespace internal {
+// Replaces the file in one step, or leaves it as it was. For the tool.
+absl::Status SaveText(const std::string& path, std::string_view text);
+}  // namespace internal
+
 enum class ClearDepth {
   kContext,
   // oneDNN's own cache too, for the whole process.

@@ -26,15 +26,17 @@ struct Registry {
   }
 
   process::Mutex mutex;
-  std::map<std::pair<DeviceKind, int>, std::shared_ptr<const Engine>> own;
-  std::map<dnnl_engine_t, std::weak_ptr<const Engine>> by_handle;
+  std::map<std::pair<DeviceKind, int>, std::shared_ptr<const Engine>> own
+      ABSL_GUARDED_BY(mutex);
+  std::map<dnnl_engine_t, std::weak_ptr<const Engine>> by_handle
+      ABSL_GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 std::shared_ptr<const Engine> Engine::Of(DeviceKind kind, int index) {
   Registry& registry = Registry::Get();
-  const std::lock_guard lock(registry.mutex);
+  const process::Lock lock(registry.mutex);
   std::shared_ptr<const Engine>& engine = registry.own[{kind, index}];
   if (engine != nullptr) return engine;
   const bool cpu = kind == DeviceKind::kCpu;
@@ -48,7 +50,7 @@ std::shared_ptr<const Engine> Engine::Of(DeviceKind kind, int index) {
 
 std::shared_ptr<const Engine> Engine::Adopt(const dnnl::engine& engine) {
   Registry& registry = Registry::Get();
-  const std::lock_guard lock(registry.mutex);
+  const process::Lock lock(registry.mutex);
   std::erase_if(registry.by_handle,
                 [](const auto& old) { return old.second.expired(); });
   std::weak_ptr<const Engine>& known = registry.by_handle[engine.get()];
@@ -64,6 +66,8 @@ Engine::Engine(dnnl::engine engine, int index, std::shared_ptr<ThreadPool> pool)
     : engine_(std::move(engine)),
       id_(++last_id),
       index_(index),
+      asynchronous_(DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL ||
+                    kind() == DeviceKind::kXpu),
       pool_(std::move(pool)) {
   PrepareThreadsForForks();
   uint32_t never = kNever;
@@ -79,10 +83,6 @@ DeviceKind Engine::kind() const {
 std::string Engine::name() const {
   if (kind() == DeviceKind::kCpu) return "cpu";
   return index_ < 0 ? "xpu" : absl::StrCat("xpu:", index_);
-}
-
-bool Engine::asynchronous() const {
-  return DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL || kind() == DeviceKind::kXpu;
 }
 
 absl::Status Engine::CheckUsable() const {

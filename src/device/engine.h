@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "oneapi/dnnl/dnnl.hpp"
@@ -40,7 +39,7 @@ class Engine {
   ThreadPool* pool() const { return pool_.get(); }
 
   // Whether a runtime queues its work, and has memory of its own.
-  bool asynchronous() const;
+  bool asynchronous() const { return asynchronous_; }
   // Such a runtime has threads, which are gone in a forked child and at exit.
   absl::Status CheckUsable() const;
 
@@ -60,6 +59,7 @@ class Engine {
   const dnnl::engine engine_;
   const uint32_t id_;
   const int index_;
+  const bool asynchronous_;
   const std::shared_ptr<ThreadPool> pool_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #include "oneapi/dnnl/dnnl.h"
 #include "process/fork.h"
@@ -11,8 +10,8 @@ namespace primcache::device {
 namespace {
 
 process::Mutex mutex;
-int takeovers = 0;
-int capacity_before = 0;
+int takeovers ABSL_GUARDED_BY(mutex) = 0;
+int capacity_before ABSL_GUARDED_BY(mutex) = 0;
 std::atomic<bool> cache_destroyed{false};
 
 // oneDNN's cache is a static, made on first use, and touching it after its
@@ -34,20 +33,20 @@ void SetCapacity(int capacity) {
 size_t OneDnnCacheCapacity() { return Capacity(); }
 
 void EmptyOneDnnCache() {
-  const std::lock_guard lock(mutex);
+  const process::Lock lock(mutex);
   const int capacity = Capacity();
   SetCapacity(0);
   SetCapacity(capacity);
 }
 
 OneDnnCacheTakeover::OneDnnCacheTakeover() {
-  const std::lock_guard lock(mutex);
+  const process::Lock lock(mutex);
   if (takeovers++ == 0) capacity_before = Capacity();
   SetCapacity(0);
 }
 
 OneDnnCacheTakeover::~OneDnnCacheTakeover() {
-  const std::lock_guard lock(mutex);
+  const process::Lock lock(mutex);
   // If the process has set a capacity of its own since, that stands.
   if (--takeovers == 0 && Capacity() == 0) SetCapacity(capacity_before);
 }

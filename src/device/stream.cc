@@ -42,7 +42,7 @@ struct Registry {
   }
 
   process::Mutex mutex;
-  std::vector<std::weak_ptr<Stream>> streams;
+  std::vector<std::weak_ptr<Stream>> streams ABSL_GUARDED_BY(mutex);
 };
 
 std::shared_ptr<Stream> Register(std::shared_ptr<const Engine> engine,
@@ -55,7 +55,7 @@ std::shared_ptr<Stream> Register(std::shared_ptr<const Engine> engine,
                                          std::move(queue), adopted);
   if (!stream->asynchronous()) return stream;
   Registry& registry = Registry::Get();
-  const std::lock_guard lock(registry.mutex);
+  const process::Lock lock(registry.mutex);
   std::erase_if(registry.streams,
                 [](const auto& old) { return old.expired(); });
   registry.streams.push_back(stream);
@@ -99,7 +99,7 @@ std::vector<std::shared_ptr<Stream>> Stream::Busy(const Engine* engine) {
   Registry& registry = Registry::Get();
   std::vector<std::shared_ptr<Stream>> streams;
   {
-    const std::lock_guard lock(registry.mutex);
+    const process::Lock lock(registry.mutex);
     streams.reserve(registry.streams.size());
     for (const auto& known : registry.streams) streams.push_back(known.lock());
   }
@@ -131,7 +131,7 @@ Stream::~Stream() {
 }
 
 bool Stream::busy() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return adopted_ || !in_flight_.empty();
 }
 
@@ -140,7 +140,7 @@ absl::Status Stream::Submit(const_dnnl_primitive_t primitive,
                             std::shared_ptr<const void> needs) {
   if (!asynchronous()) return Run(primitive, arguments);
   RETURN_IF_ERROR(engine_->CheckUsable());
-  std::unique_lock lock(mutex_);
+  process::Lock lock(mutex_);
   if (in_flight_.size() >= kMostInFlight) {
     lock.unlock();
     RETURN_IF_ERROR(Wait());
@@ -159,7 +159,7 @@ absl::Status Stream::Submit(const_dnnl_primitive_t primitive,
 absl::Status Stream::Wait() {
   if (!asynchronous()) return absl::OkStatus();
   RETURN_IF_ERROR(engine_->CheckUsable());
-  std::unique_lock lock(mutex_);
+  process::Lock lock(mutex_);
   const uint64_t awaited = submitted_;
   lock.unlock();
   const dnnl_status_t status = queue_->Wait(handle_);

@@ -9,8 +9,6 @@
 #include <deque>
 #include <memory>
 #include <span>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -97,9 +95,9 @@ class Stream {
   mutable process::Mutex mutex_;
   // The needs of submissions `released_` onward. The last may be one that is
   // still being submitted.
-  std::deque<std::shared_ptr<const void>> in_flight_;
-  uint64_t released_ = 0;
-  uint64_t submitted_ = 0;
+  std::deque<std::shared_ptr<const void>> in_flight_ ABSL_GUARDED_BY(mutex_);
+  uint64_t released_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t submitted_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace primcache::device

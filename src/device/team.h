@@ -50,8 +50,14 @@ class Team {
   bool outer_dynamic_ = false;
 };
 
-// Has `compile` see `threads` threads. It must not execute anything.
-void CompileFor(int threads, absl::FunctionRef<void()> compile);
+// Has `compile` see `threads` threads. It may execute only in a Team of its
+// own.
+void WithThreads(int threads, absl::FunctionRef<void()> compile);
+auto CompileFor(int threads, auto compile) {
+  decltype(compile()) result;
+  WithThreads(threads, [&] { result = compile(); });
+  return result;
+}
 
 // Null unless oneDNN is a threadpool build. There it is whichever TBB arena the
 // calling thread is in.

@@ -58,7 +58,7 @@ void Team::Restore() const {
   if (outer_dynamic_) omp_set_dynamic(1);
 }
 
-void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+void WithThreads(int threads, absl::FunctionRef<void()> compile) {
   const Team team(nullptr, threads);
   compile();
 }

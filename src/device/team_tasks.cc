@@ -54,7 +54,7 @@ Team::Team(ThreadPool* pool)
 
 void Team::Restore() const { ExchangeConcurrency(outer_size_); }
 
-void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+void WithThreads(int threads, absl::FunctionRef<void()> compile) {
   const absl::Cleanup restore = [outer = ExchangeConcurrency(threads)] {
     ExchangeConcurrency(outer);
   };
@@ -82,7 +82,7 @@ Team::Team(ThreadPool* /*pool*/) {
 
 void Team::Restore() const {}
 
-void CompileFor(int threads, absl::FunctionRef<void()> compile) {
+void WithThreads(int threads, absl::FunctionRef<void()> compile) {
   if (Team(nullptr).size() == threads) return compile();
   tbb::task_arena(threads).execute(compile);
 }

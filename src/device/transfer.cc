@@ -23,7 +23,7 @@ class RecentCopiers {
   Copier For(const Engine& from, const Engine& to, size_t bytes, int threads) {
     const Key key = {from.id(), to.id(), bytes, threads};
     {
-      const std::lock_guard lock(mutex_);
+      const process::Lock lock(mutex_);
       for (const auto& [known, copier] : recent_) {
         if (known == key) return copier;
       }
@@ -35,7 +35,7 @@ class RecentCopiers {
         attributes);
     Copier copier = {dnnl::reorder(descriptor), descriptor.scratchpad_desc()};
     process::NoteUseOf(descriptor.impl_info_str());
-    const std::lock_guard lock(mutex_);
+    const process::Lock lock(mutex_);
     if (recent_.size() == kMost) recent_.pop_back();
     recent_.emplace_front(key, copier);
     return copier;
@@ -46,7 +46,7 @@ class RecentCopiers {
   static constexpr size_t kMost = 32;
 
   process::Mutex mutex_;
-  std::deque<std::pair<Key, Copier>> recent_;
+  std::deque<std::pair<Key, Copier>> recent_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 #define PRIMCACHE_DEVICE_TRANSFER_H_
 
 #include <cstddef>
-#include <memory>
 
 #include "absl/status/status.h"
 #include "device/stream.h"

@@ -44,6 +44,27 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
                (*in.Find(Arg::kSrc, 1))[at]);
 }
 
+// Also for the other families that borrow this kernel.
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  if (IsReference(kernel.impl_info_str())) return false;
+  // It steps through dst to suit its second source, and then loses its place in
+  // a post-op's operand that is broadcast another way.
+  const auto partly_broadcast = [&](const Operand& operand) {
+    return IsBroadcast(op, operand) && ElementCount(operand.desc.dims) > 1 &&
+           operand.desc.dims != op.Find(Arg::kDst)->dims;
+  };
+  if (op.kind == OpKind::kBinary && partly_broadcast(op.operands[1]) &&
+      std::ranges::count_if(op.operands, partly_broadcast) > 1)
+    return true;
+  // It finds only the first operand that lies along the last dim.
+  return std::ranges::count_if(op.operands, [](const Operand& operand) {
+           const Dims& dims = operand.desc.dims;
+           return operand.arg == Arg::kPostOp && dims.size() >= 3 &&
+                  ElementCount(dims) > 1 &&
+                  ElementCount(dims) == dims[dims.size() - 1];
+         }) > 1;
+}
+
 }  // namespace
 
 constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
@@ -52,8 +73,10 @@ constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
                                   .fields = {Field::kAlgorithm},
                                   .post_ops = true,
                                   .in_place = true,
+                                  .broadcasts_second = true,
                                   .check = Check,
                                   .describe = Describe,
-                                  .formula = Formula};
+                                  .formula = Formula,
+                                  .distrusts = Distrusts};
 
 }  // namespace primcache::ops

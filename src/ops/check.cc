@@ -158,6 +158,27 @@ bool Accumulates(const Signature& signature) {
                             &PostOpDesc::algorithm) > 0;
 }
 
+bool IsImageLayout(const TensorDesc& desc) {
+  if (desc.layout == Layout::Any() || IsChannelsLast(desc)) return true;
+  if (!IsBlocked(desc) || desc.dims.size() < 3) return false;
+  const Blocking blocking = BlockingOf(desc);
+  return std::ranges::is_sorted(blocking.order) &&
+         blocking.blocks.size() == 1 && blocking.blocks[0].dim == 1;
+}
+
+bool IsOnePixel(const Signature& signature, Arg arg) {
+  const Dims& dims = signature.Find(arg)->dims;
+  return ElementCount(dims) == dims[0] * dims[1];
+}
+
+Trust TrustLikeLayouts(const Signature& signature, const Operand& /*operand*/) {
+  const TensorDesc& src = *signature.Find(Arg::kSrc);
+  const Layout& dst = signature.Find(Arg::kDst)->layout;
+  return IsImageLayout(src) && (dst == src.layout || dst == Layout::Any())
+             ? Trust::kAnyLayout
+             : Trust::kPlainOnly;
+}
+
 std::string Shape(const Signature& signature, Arg arg) {
   return absl::StrCat(Name(arg), arg == Arg::kWeights ? " are " : " is ",
                       DimsText(signature.Find(arg)->dims));

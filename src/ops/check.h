@@ -4,12 +4,12 @@
 #ifndef PRIMCACHE_OPS_CHECK_H_
 #define PRIMCACHE_OPS_CHECK_H_
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "ops/family.h"
 #include "primcache/signature.h"
 #include "signature/errors.h"
 #include "signature/layout.h"
@@ -34,6 +34,14 @@ bool IsFloat(DataType type);
 std::vector<TensorDesc*> All(Signature& signature, Arg arg);
 // Whether the op reads dst as well as writing it.
 bool Accumulates(const Signature& signature);
+
+// Channels-last, blocks of channels, or oneDNN's choice: the layouts that its
+// own tests dwell on, besides the plain one.
+bool IsImageLayout(const TensorDesc& desc);
+// Such an image is as much channels-first as channels-last.
+bool IsOnePixel(const Signature& signature, Arg arg);
+// For the kernels that go by the layout of src, and take dst to be the same.
+Trust TrustLikeLayouts(const Signature& signature, const Operand& operand);
 
 // "src is 16x384".
 std::string Shape(const Signature& signature, Arg arg);

@@ -1,3 +1,4 @@
+#include "absl/strings/match.h"
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
@@ -135,6 +136,28 @@ constexpr EnumSet<Field> kFields = {Field::kGroups,    Field::kStrides,
                                     Field::kDilations, Field::kPadBegin,
                                     Field::kPadEnd,    Field::kMath};
 
+// A deconvolution's kernels miss a gap between the items of a batch.
+Trust TrustsNoGaps(const Signature& /*op*/, const Operand& operand) {
+  return operand.desc.layout.kind() == Layout::Kind::kStrided
+             ? Trust::kPlainOrChosen
+             : Trust::kAnyLayout;
+}
+
+// The int8 GEMM takes both images for channels-last if one of them looks it.
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  const auto either = [](auto test) {
+    return test(Arg::kSrc) || test(Arg::kDst);
+  };
+  return absl::StrContains(kernel.impl_info_str(), "gemm_s8") &&
+         either([&](Arg arg) {
+           return IsOnePixel(op, arg) || op.Find(arg)->dims[1] == 1;
+         }) &&
+         either([&](Arg arg) {
+           return op.Find(arg)->layout != Layout::Any() &&
+                  !IsChannelsLast(*op.Find(arg));
+         });
+}
+
 }  // namespace
 
 constinit const Family kConvolution = {
@@ -147,7 +170,8 @@ constinit const Family kConvolution = {
     .describe = Describe<dnnl::convolution_forward,
                          dnnl::algorithm::convolution_direct>,
     .formula = Formula<false>,
-    .refit = Refit<SlideWindow>};
+    .refit = Refit<SlideWindow>,
+    .distrusts = Distrusts};
 
 constinit const Family kDeconvolution = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
@@ -159,6 +183,8 @@ constinit const Family kDeconvolution = {
     .describe = Describe<dnnl::deconvolution_forward,
                          dnnl::algorithm::deconvolution_direct>,
     .formula = Formula<true>,
-    .refit = Refit<SpreadWindow>};
+    .refit = Refit<SpreadWindow>,
+    .trusts_layout = TrustsNoGaps,
+    .distrusts = Distrusts};
 
 }  // namespace primcache::ops

@@ -31,4 +31,9 @@ const Family* FamilyOf(OpKind kind) {
   return index < std::size(kFamilies) ? kFamilies[index] : nullptr;
 }
 
+bool IsBroadcast(const Signature& op, const Operand& operand) {
+  return operand.arg == Arg::kPostOp ||
+         (FamilyOf(op.kind)->broadcasts_second && &operand == &op.operands[1]);
+}
+
 }  // namespace primcache::ops

@@ -53,6 +53,17 @@ inline constexpr EnumSet<Arg> kBiasAndQuantization =
     kActivationQuantization |
     EnumSet<Arg>{Arg::kBias, Arg::kWeightsScale, Arg::kWeightsZeroPoint};
 
+// Whether an operand may stay in the caller's layout. oneDNN accepts some
+// layouts and then computes garbage from them.
+enum class Trust {
+  kAnyLayout,
+  // It must be plain, or in a layout that the kernel has chosen.
+  kPlainOrChosen,
+  kPlainOnly,
+  // It must stay as it is.
+  kThisLayout,
+};
+
 struct Family {
   EnumSet<Arg> required;
   EnumSet<Arg> optional = {};
@@ -64,6 +75,8 @@ struct Family {
   // Whether it does so much work for each element that copying its tensors to
   // another layout beats a reference kernel.
   bool compute_bound = false;
+  // Whether its second operand is repeated across dst, as a post-op's is.
+  bool broadcasts_second = false;
 
   // Checks shapes and attributes, and fills in defaults. It may assume that
   // the right operands are there, each normalized.
@@ -75,6 +88,14 @@ struct Family {
   // Works out again the sizes that follow from others, once those have changed.
   // Null where sizes are only ever equal to each other, or 1.
   void (*refit)(Signature&) = nullptr;
+
+  // What is known to go wrong; trials are for the rest. The tests named
+  // "KnownTrap" hold examples. Either may be null.
+  // For src, dst or weights.
+  Trust (*trusts_layout)(const Signature&, const Operand&) = nullptr;
+  // For a kernel that no layout makes right, given the operands as staged.
+  bool (*distrusts)(const Signature&,
+                    const dnnl::primitive_desc_base&) = nullptr;
 };
 
 extern const Family kMatmul;
@@ -97,6 +118,10 @@ extern const Family kPrelu;
 extern const Family kLrn;
 extern const Family kShuffle;
 extern const Family kRnn;
+
+// Whether the kernel repeats `operand`, which is an element of `op`, across
+// dst.
+bool IsBroadcast(const Signature& op, const Operand& operand);
 
 // Null for a kind that has no typed op.
 const Family* FamilyOf(OpKind kind);

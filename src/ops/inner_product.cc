@@ -59,6 +59,16 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return sum;
 }
 
+// Over an image it flattens src and the weights, and does not notice when they
+// flatten differently, even in layouts of its own choosing.
+Trust TrustsLayout(const Signature& op, const Operand& operand) {
+  if (operand.desc.dims.size() == 2) return Trust::kAnyLayout;
+  const TensorDesc& src = *op.Find(Arg::kSrc);
+  return IsChannelsLast(src) && src.layout == op.Find(Arg::kWeights)->layout
+             ? Trust::kThisLayout
+             : Trust::kPlainOnly;
+}
+
 }  // namespace
 
 constinit const Family kInnerProduct = {
@@ -69,6 +79,7 @@ constinit const Family kInnerProduct = {
     .compute_bound = true,
     .check = Check,
     .describe = Describe,
-    .formula = Formula};
+    .formula = Formula,
+    .trusts_layout = TrustsLayout};
 
 }  // namespace primcache::ops

@@ -71,6 +71,37 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return sum;
 }
 
+Trust TrustsLayout(const Signature& op, const Operand& operand) {
+  if (operand.arg != Arg::kDst) return Trust::kAnyLayout;
+  const Dims& dims = operand.desc.dims;
+  // An int8 kernel takes a single column to be dense. An older GEMM takes a
+  // permuted row, and then fails to run.
+  return (dims[dims.size() - 1] == 1 && !IsFloat(op.Find(Arg::kSrc)->type)) ||
+                 (dims[dims.size() - 2] == 1 &&
+                  !PRIMCACHE_ONEDNN_AT_LEAST(3, 6))
+             ? Trust::kPlainOrChosen
+             : Trust::kAnyLayout;
+}
+
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  if (IsReference(kernel.impl_info_str())) return false;
+  const TensorDesc& src = *op.Find(Arg::kSrc);
+  if (!PRIMCACHE_ONEDNN_AT_LEAST(3, 13) && src.dims[src.dims.size() - 1] == 1 &&
+      op.Find(Arg::kPostOp) != nullptr)
+    return true;
+  // It loses the half of a byte that is left over.
+  const TensorDesc& weights = *op.Find(Arg::kWeights);
+  if (BitWidth(weights.type) == 4 && ElementCount(weights.dims) % 2 != 0)
+    return true;
+  // For these it has an AVX-512 instruction, on any CPU.
+  constexpr auto kAvx512 = static_cast<unsigned>(dnnl::cpu_isa::avx512_core);
+  const TensorDesc* points = op.Find(Arg::kWeightsZeroPoint);
+  return IsFloat(src.type) && points != nullptr &&
+         points->type == DataType::kS32 && ElementCount(points->dims) > 1 &&
+         (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAvx512) !=
+             kAvx512;
+}
+
 }  // namespace
 
 constinit const Family kMatmul = {
@@ -81,6 +112,8 @@ constinit const Family kMatmul = {
     .compute_bound = true,
     .check = Check,
     .describe = Describe,
-    .formula = Formula};
+    .formula = Formula,
+    .trusts_layout = TrustsLayout,
+    .distrusts = Distrusts};
 
 }  // namespace primcache::ops

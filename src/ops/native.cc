@@ -219,6 +219,15 @@ dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc) {
   return dnnl::memory::desc(clone);
 }
 
+dnnl::primitive_desc_base Clone(const_dnnl_primitive_desc_t descriptor) {
+  dnnl_primitive_desc_t clone = nullptr;
+  dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&clone, descriptor),
+                          "could not copy a descriptor");
+  dnnl::primitive_desc_base copy;
+  copy.reset(clone);
+  return copy;
+}
+
 std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc) {
   const std::optional<DataType> type = FromName<DataType>(
       dnnl_dt2str(static_cast<dnnl_data_type_t>(desc.get_data_type())));

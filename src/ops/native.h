@@ -31,6 +31,12 @@ std::string Text(const dnnl::memory::desc& desc);
 
 // A copy of `desc`; empty for null.
 dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc);
+dnnl::primitive_desc_base Clone(const_dnnl_primitive_desc_t descriptor);
+
+// Whether a kernel is oneDNN's reference one, or wraps it.
+inline bool IsReference(std::string_view implementation) {
+  return implementation.find("ref") != std::string_view::npos;
+}
 
 // oneDNN's process-wide mode, as it is now.
 inline MathMode DefaultMathMode() {

@@ -184,6 +184,13 @@ void RefitGroups(Signature& op) {
 constexpr EnumSet<Arg> kParameters = {Arg::kScale, Arg::kShift, Arg::kMean,
                                       Arg::kVariance};
 
+// It takes one pixel for channels-first in some steps, and channels-last in the
+// rest.
+bool DistrustsGroups(const Signature& op,
+                     const dnnl::primitive_desc_base& kernel) {
+  return !IsReference(kernel.impl_info_str()) && IsOnePixel(op, Arg::kSrc);
+}
+
 }  // namespace
 
 constinit const Family kBatchNormalization = {
@@ -204,7 +211,8 @@ constinit const Family kLayerNormalization = {
     .in_place = true,
     .check = CheckLayer,
     .describe = DescribeLayer,
-    .formula = LayerFormula};
+    .formula = LayerFormula,
+    .trusts_layout = TrustLikeLayouts};
 
 constinit const Family kGroupNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
@@ -215,6 +223,8 @@ constinit const Family kGroupNormalization = {
     .check = CheckGroup,
     .describe = DescribeGroup,
     .formula = GroupFormula,
-    .refit = RefitGroups};
+    .refit = RefitGroups,
+    .trusts_layout = TrustLikeLayouts,
+    .distrusts = DistrustsGroups};
 
 }  // namespace primcache::ops

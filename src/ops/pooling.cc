@@ -79,6 +79,23 @@ void Refit(Signature& op) {
                             .value_or(Dims()));
 }
 
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  const std::string_view name = kernel.impl_info_str();
+  const TensorDesc& dst = *op.Find(Arg::kDst);
+  // It starts from the least value that dst can hold, which src may be below.
+  if (IsReference(name)) {
+    return op.algorithm == Algorithm::kMaxPool && !op.post_ops.empty() &&
+           !IsFloat(dst.type) && dst.type != op.Find(Arg::kSrc)->type;
+  }
+  // It turns a plain image into blocks, and looks for an operand as if that had
+  // been turned too.
+  return name.starts_with("jit:") && dst.layout == Layout() &&
+         std::ranges::any_of(op.operands, [](const Operand& operand) {
+           return operand.arg == Arg::kPostOp &&
+                  ElementCount(operand.desc.dims) > 1;
+         });
+}
+
 }  // namespace
 
 constinit const Family kPooling = {
@@ -89,6 +106,7 @@ constinit const Family kPooling = {
     .check = Check,
     .describe = Describe,
     .formula = Formula,
-    .refit = Refit};
+    .refit = Refit,
+    .distrusts = Distrusts};
 
 }  // namespace primcache::ops

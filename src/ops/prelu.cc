@@ -34,6 +34,7 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 
 constinit const Family kPrelu = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
+    .broadcasts_second = true,
     .check = Check,
     .describe = Describe,
     .formula = Formula};

@@ -27,6 +27,17 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return in[Arg::kSrc][at];
 }
 
+Trust TrustsLayout(const Signature& /*op*/, const Operand& /*operand*/) {
+  return Trust::kThisLayout;
+}
+
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  return !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) &&
+         !IsReference(kernel.impl_info_str()) &&
+         op.Find(Arg::kDstZeroPoint) != nullptr &&
+         op.Find(Arg::kDst)->layout.kind() == Layout::Kind::kStrided;
+}
+
 }  // namespace
 
 constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
@@ -34,6 +45,8 @@ constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
                                    .post_ops = true,
                                    .check = Check,
                                    .describe = Describe,
-                                   .formula = Formula};
+                                   .formula = Formula,
+                                   .trusts_layout = TrustsLayout,
+                                   .distrusts = Distrusts};
 
 }  // namespace primcache::ops

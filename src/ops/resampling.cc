@@ -57,6 +57,14 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return Sample(in, at, 2);
 }
 
+// It takes one pixel for channels-first in some steps, and channels-last in the
+// rest.
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  return IsReference(kernel.impl_info_str())
+             ? !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) && Accumulates(op)
+             : IsOnePixel(op, Arg::kDst);
+}
+
 }  // namespace
 
 constinit const Family kResampling = {.required = {Arg::kSrc, Arg::kDst},
@@ -64,6 +72,8 @@ constinit const Family kResampling = {.required = {Arg::kSrc, Arg::kDst},
                                       .post_ops = true,
                                       .check = Check,
                                       .describe = Describe,
-                                      .formula = Formula};
+                                      .formula = Formula,
+                                      .trusts_layout = TrustLikeLayouts,
+                                      .distrusts = Distrusts};
 
 }  // namespace primcache::ops

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 #include <vector>
@@ -263,6 +265,25 @@ void Refit(Signature& op) {
       (op.direction == Direction::kBothConcatenated ? 2 : 1);
 }
 
+// It crashes on some layouts of src and dst. This one is batch first.
+Trust TrustsLayout(const Signature& /*op*/, const Operand& operand) {
+  if (IsWeights(operand.arg)) return Trust::kAnyLayout;
+  return operand.desc.layout == Layout::Tag("bac") &&
+                 std::ranges::min(operand.desc.dims) > 1
+             ? Trust::kThisLayout
+             : Trust::kPlainOnly;
+}
+
+// Asked for a copy to the layout that its GEMM packs, oneDNN can divide by
+// zero.
+bool Distrusts(const Signature& /*op*/,
+               const dnnl::primitive_desc_base& kernel) {
+  return std::ranges::any_of(std::array{0, 1, 2, 3}, [&](int index) {
+    return kernel.weights_desc(index).get_format_kind() ==
+           dnnl::memory::format_kind::opaque;
+  });
+}
+
 }  // namespace
 
 constinit const Family kRnn = {
@@ -275,6 +296,8 @@ constinit const Family kRnn = {
     .check = Check,
     .describe = Describe,
     .formula = Formula,
-    .refit = Refit};
+    .refit = Refit,
+    .trusts_layout = TrustsLayout,
+    .distrusts = Distrusts};
 
 }  // namespace primcache::ops

@@ -45,6 +45,12 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return in.op().algorithm == Algorithm::kLogSoftmax ? log : std::exp(log);
 }
 
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  return !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) &&
+         (!op.post_ops.empty() || (!IsReference(kernel.impl_info_str()) &&
+                                   op.Find(Arg::kDstScale) != nullptr));
+}
+
 }  // namespace
 
 constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
@@ -54,6 +60,7 @@ constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
                                    .in_place = true,
                                    .check = Check,
                                    .describe = Describe,
-                                   .formula = Formula};
+                                   .formula = Formula,
+                                   .distrusts = Distrusts};
 
 }  // namespace primcache::ops

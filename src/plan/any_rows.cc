@@ -30,6 +30,27 @@ std::optional<TensorDesc> AsWeights(const TensorDesc& desc, bool transpose) {
                     plain != transpose ? Layout() : Layout::Tag("ba")};
 }
 
+dnnl::memory::desc WithRows(const Operand& operand, int64_t rows) {
+  if (operand.arg != Arg::kSrc && operand.arg != Arg::kDst)
+    return Native(operand.desc);
+  return {{rows, operand.desc.dims[1]},
+          Native(operand.desc.type),
+          dnnl::memory::format_tag::ab};
+}
+
+int ArgumentId(Arg arg) {
+  switch (arg) {
+    case Arg::kSrc:
+      return DNNL_ARG_SRC;
+    case Arg::kWeights:
+      return DNNL_ARG_WEIGHTS;
+    case Arg::kBias:
+      return DNNL_ARG_BIAS;
+    default:
+      return DNNL_ARG_DST;
+  }
+}
+
 }  // namespace
 
 std::optional<AnyRows> AnyRows::Of(const Signature& op) {
@@ -83,25 +104,22 @@ absl::StatusOr<Plan> AnyRows::Compile(const Target& target) const {
   return plan;
 }
 
-dnnl::memory::desc WithRows(const Operand& operand, int64_t rows) {
-  if (operand.arg != Arg::kSrc && operand.arg != Arg::kDst)
-    return Native(operand.desc);
-  return {{rows, operand.desc.dims[1]},
-          Native(operand.desc.type),
-          dnnl::memory::format_tag::ab};
-}
-
-int ArgumentId(Arg arg) {
-  switch (arg) {
-    case Arg::kSrc:
-      return DNNL_ARG_SRC;
-    case Arg::kWeights:
-      return DNNL_ARG_WEIGHTS;
-    case Arg::kBias:
-      return DNNL_ARG_BIAS;
-    default:
-      return DNNL_ARG_DST;
+Plan AnyRows::PlanFor(const Signature& op, const Plan& compiled) const {
+  Plan plan = compiled;
+  plan.signature = op;
+  plan.implementation += " (stand-in)";
+  for (int i = 0; i < std::ssize(op.operands); ++i) {
+    Plan::Memory memory = {.desc = WithRows(matmul.operands[i], rows),
+                           .operand = i};
+    if (op.operands[i].registered) {
+      memory.source = Plan::Memory::Source::kPacked;
+      memory.packing =
+          Packing::Of(memory.desc, memory.desc, *plan.target.engine);
+    }
+    plan.memories.push_back(std::move(memory));
+    plan.steps[0].arguments.emplace_back(ArgumentId(op.operands[i].arg), i);
   }
+  return plan;
 }
 
 }  // namespace primcache::ops

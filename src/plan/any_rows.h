@@ -19,14 +19,13 @@ struct AnyRows {
   // The plan has one step, or none if oneDNN has only a reference kernel.
   absl::StatusOr<Plan> Compile(const Target& target) const;
 
+  // The plan for `op` itself, on the primitive that Compile() gave.
+  Plan PlanFor(const Signature& op, const Plan& compiled) const;
+
   // Of one row. Its operands are in the op's order, and none is registered.
   Signature matmul;
   int64_t rows = 0;
 };
-
-// The descriptor of one of `matmul`'s operands, for this many rows.
-dnnl::memory::desc WithRows(const Operand& operand, int64_t rows);
-int ArgumentId(Arg arg);
 
 }  // namespace primcache::ops
 

@@ -1,7 +1,6 @@
 #include "plan/choice.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -11,7 +10,6 @@
 #include "device/guard.h"
 #include "ops/check.h"
 #include "ops/family.h"
-#include "plan/distrust.h"
 #include "plan/staging.h"
 #include "process/exit.h"
 #include "signature/errors.h"
@@ -24,6 +22,15 @@ bool Advance(const dnnl::primitive_desc_base& descriptor) {
   const auto kind = static_cast<dnnl_primitive_kind_t>(descriptor.get_kind());
   return kind != dnnl_reorder && kind != dnnl_sum && kind != dnnl_concat &&
          dnnl_primitive_desc_next_impl(descriptor.get()) == dnnl_success;
+}
+
+bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  // Other families borrow the binary kernel.
+  const bool binary =
+      static_cast<dnnl_primitive_kind_t>(kernel.get_kind()) == dnnl_binary;
+  const auto distrusts = (binary ? kBinary : *FamilyOf(op.kind)).distrusts;
+  return distrusts != nullptr && !known_traps_are_ignored &&
+         distrusts(op, kernel);
 }
 
 absl::StatusOr<Choice> Try(const Signature& signature,
@@ -42,7 +49,7 @@ absl::StatusOr<Choice> Try(const Signature& signature,
     Builder builder(staged, engine, math);
     choice.descriptor = FamilyOf(staged.kind)->describe(staged, builder);
     choice.bound = builder.TakeBound();
-    while (Distrusts(staged, choice.implementation()) ||
+    while (Distrusts(staged, choice.descriptor) ||
            avoided({staging, choice.implementation()})) {
       if (!Advance(choice.descriptor))
         return absl::UnimplementedError(
@@ -51,10 +58,6 @@ absl::StatusOr<Choice> Try(const Signature& signature,
     for (auto& [id, index, built] : choice.bound) {
       if (index == Builder::kZeros || !choice.staged[index]) continue;
       const dnnl::memory::desc wanted = choice.DescOf(id);
-      // Asked for a copy to this layout, oneDNN can divide by zero.
-      if (staged.kind == OpKind::kRnn &&
-          wanted.get_format_kind() == dnnl::memory::format_kind::opaque)
-        return absl::UnimplementedError("it wants its weights packed for GEMM");
       const Operand& given = signature.operands[index];
       const bool usual = given.desc.layout.kind() != Layout::Kind::kStrided &&
                          IsFloat(given.desc.type);
@@ -159,11 +162,7 @@ absl::StatusOr<Choice> ChooseExactly(const Signature& signature,
 
 dnnl::primitive_desc_base UnrelatedKernel(
     const dnnl::primitive_desc_base& descriptor) {
-  dnnl_primitive_desc_t clone = nullptr;
-  dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&clone, descriptor.get()),
-                          "could not copy a descriptor");
-  dnnl::primitive_desc_base same;
-  same.reset(clone);
+  dnnl::primitive_desc_base same = Clone(descriptor.get());
   // A workspace suits only its own kernel.
   if (!descriptor.workspace_desc().is_zero()) return same;
   while (AreRelated(descriptor.impl_info_str(), same.impl_info_str())) {
@@ -175,10 +174,6 @@ dnnl::primitive_desc_base UnrelatedKernel(
 bool AreRelated(std::string_view a, std::string_view b) {
   const std::vector<std::string_view> parts = PartsOf(a);
   return std::ranges::find_first_of(parts, PartsOf(b)) != parts.end();
-}
-
-bool IsReference(std::string_view implementation) {
-  return absl::StrContains(implementation, "ref");
 }
 
 }  // namespace primcache::ops

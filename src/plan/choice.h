@@ -65,7 +65,6 @@ dnnl::primitive_desc_base UnrelatedKernel(
 // Whether two kernels are the same but for the instruction set, or one wraps
 // the other, as "jit_uni_ncsp:conv+brg_conv_fwd:avx512_core" does.
 bool AreRelated(std::string_view a, std::string_view b);
-bool IsReference(std::string_view implementation);
 
 }  // namespace primcache::ops
 

@@ -6,8 +6,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "absl/status/statusor.h"
-#include "device/stream.h"
+#include "device/engine.h"
 
 namespace primcache::ops {
 
@@ -26,12 +25,6 @@ struct Packing {
   dnnl::memory::desc to;
   bool copies = false;
 };
-
-// A new buffer with `data` converted into it. This waits for the stream, since
-// others will read the buffer.
-absl::StatusOr<std::shared_ptr<const void>> Pack(const Packing& packing,
-                                                 const void* data,
-                                                 device::Stream& stream);
 
 }  // namespace primcache::ops
 

@@ -168,6 +168,11 @@ void Measure(Plan& plan) {
 
 }  // namespace
 
+absl::Status Plan::CheckRunnable() const {
+  RETURN_IF_ERROR(target.engine->CheckUsable());
+  return shares_kernels ? process::MayRunSharedKernels() : absl::OkStatus();
+}
+
 bool Plan::IsCoarse() const {
   const MathMode math =
       signature.math == MathMode::kDefault ? target.math : signature.math;
@@ -186,6 +191,17 @@ Plan Assemble(const Signature& signature, const Target& target,
   const size_t faulted = BytesFaultedIn();
   if (!choice.empty()) AddSteps(choice, plan);
   plan.faulted_bytes = BytesFaultedIn() - faulted;
+  Measure(plan);
+  return plan;
+}
+
+Plan CompileCopy(const dnnl::memory::desc& from, const dnnl::memory::desc& to,
+                 const Target& target) {
+  Plan plan;
+  plan.target = target;
+  plan.memories = {{.desc = from}, {.desc = to, .operand = 1}};
+  plan.steps = {MakeCopy(plan, 0, 1)};
+  plan.steps[0].copied_bytes = 0;
   Measure(plan);
   return plan;
 }

@@ -1,5 +1,5 @@
 // A compiled op: its primitives and what each of their arguments points at.
-// Immutable, so threads share it. What an execution writes is in a Binding.
+// Immutable, so threads share it. What a run writes is in an Execution.
 
 #ifndef PRIMCACHE_PLAN_PLAN_H_
 #define PRIMCACHE_PLAN_PLAN_H_
@@ -16,11 +16,14 @@
 #include "plan/choice.h"
 #include "plan/packing.h"
 #include "primcache/signature.h"
+#include "signature/entry_key.h"
 
 namespace primcache::ops {
 
 // What a primitive is compiled for, besides its signature.
 struct Target {
+  TargetBits bits() const { return {engine->id(), threads, math}; }
+
   std::shared_ptr<const device::Engine> engine;
   int threads = 1;
   MathMode math = MathMode::kStrict;
@@ -32,7 +35,8 @@ struct Plan {
     dnnl::memory::desc desc;
     Source source = Source::kOperand;
     int operand = 0;
-    size_t offset = 0;  // Into the scratchpad.
+    // In bytes, into the operand or the scratchpad.
+    size_t offset = 0;
     dnnl::memory zeros = {};
     std::shared_ptr<const Packing> packing = {};
     // It has the same bytes as the one before, in another shape.
@@ -75,6 +79,8 @@ struct Plan {
   size_t tensor_bytes = 0;
   size_t faulted_bytes = 0;
 
+  // Fails once exit() or fork() has taken away what it needs.
+  absl::Status CheckRunnable() const;
   // Whether it may round to 16 bits or to tf32.
   bool IsCoarse() const;
 };
@@ -83,6 +89,10 @@ struct Plan {
 // around it. A Team of the target's size must be in force. Throws on failure.
 Plan Assemble(const Signature& signature, const Target& target,
               const Choice& choice);
+
+// A copy from operand 0 to operand 1. Throws on failure.
+Plan CompileCopy(const dnnl::memory::desc& from, const dnnl::memory::desc& to,
+                 const Target& target);
 
 // One step with no arguments yet, for a descriptor that the caller made.
 Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,

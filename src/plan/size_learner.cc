@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <mutex>
 #include <system_error>
 #include <utility>
 
 #include "device/onednn_cache.h"
+#include "device/guard.h"
 #include "device/team.h"
 #include "process/exit.h"
 #include "signature/errors.h"
@@ -19,33 +19,19 @@ constexpr size_t kMostForms = 1024;
 constexpr size_t kLeastPlans = 3;
 constexpr size_t kSamples = 12;
 
-// A caller's factory is long gone, so its primitive is copied.
-Plan CopyOfCustom(const dnnl::primitive& primitive, const Target& target) {
-  dnnl_primitive_desc_t clone = nullptr;
-  dnnl::error::wrap_c_api(
-      dnnl_primitive_desc_clone(&clone, primitive.get_primitive_desc()),
-      "could not copy a descriptor");
-  dnnl::primitive_desc_base descriptor;
-  descriptor.reset(clone);
-  return CompileCustom(descriptor, target);
-}
-
 Recompile RecompileOf(const Plan& plan, const Verifier& verifier) {
+  // A caller's factory is long gone, so its primitive is copied.
   const dnnl::primitive custom = plan.signature.kind == OpKind::kCustom
                                      ? plan.steps[0].primitive
                                      : dnnl::primitive();
   return [custom, op = plan.signature, target = plan.target, &verifier] {
-    absl::StatusOr<Plan> copy;
-    device::CompileFor(target.threads, [&] {
-      copy = [&]() -> absl::StatusOr<Plan> {
-        RETURN_IF_ERROR(process::MayWorkInBackground());
-        if (custom) return CopyOfCustom(custom, target);
-        ASSIGN_OR_RETURN(const Choice choice,
-                         verifier.ChooseUntried(op, target));
-        return Assemble(op, target, choice);
-      }();
+    return device::CompileFor(target.threads, [&]() -> absl::StatusOr<Plan> {
+      RETURN_IF_ERROR(process::MayWorkInBackground());
+      if (custom)
+        return CompileCustom(Clone(custom.get_primitive_desc()), target);
+      ASSIGN_OR_RETURN(const Choice choice, verifier.ChooseUntried(op, target));
+      return Assemble(op, target, choice);
     });
-    return copy;
   };
 }
 
@@ -82,7 +68,7 @@ SizeLearner::Weight SizeLearner::Weigh(const std::shared_ptr<const Plan>& plan,
   // Two classes to an octave.
   const auto size = static_cast<int>(
       2 * std::log2(1 + static_cast<double>(plan->tensor_bytes)));
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   if (forms_.size() >= kMostForms && !forms_.contains(plan->form))
     forms_.erase(forms_.begin());
   std::shared_ptr<Form>& form = forms_[plan->form];
@@ -129,7 +115,7 @@ void SizeLearner::Queue(const std::shared_ptr<Form>& form, int size_class) {
 void SizeLearner::Work() {
   while (true) {
     const process::LongSection section;
-    std::unique_lock lock(mutex_);
+    process::Lock lock(mutex_);
     working_ = !jobs_.empty() && !closed_;
     if (!working_) return;
     const Job job = std::move(jobs_.front());
@@ -139,7 +125,7 @@ void SizeLearner::Work() {
       ASSIGN_OR_RETURN(const double ratio, MeasureOverEstimate(job.plans));
       if (device::OneDnnCacheCapacity() > 0) return absl::OkStatus();
       {
-        const std::lock_guard hold(mutex_);
+        const process::Lock hold(mutex_);
         Class& learnt = job.form->classes.at(job.size_class);
         // The plans of a class differ, and the budget must hold for the
         // largest.
@@ -157,7 +143,7 @@ void SizeLearner::Work() {
 
 void SizeLearner::AwaitIdle() {
   const auto working = [&] {
-    const std::lock_guard lock(mutex_);
+    const process::Lock lock(mutex_);
     return Working();
   };
   // A condition variable would not survive a fork with its waiters.
@@ -167,7 +153,7 @@ void SizeLearner::AwaitIdle() {
 void SizeLearner::Close() {
   closed_ = true;
   AwaitIdle();
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   thread_.Reset();
   jobs_.clear();
 }

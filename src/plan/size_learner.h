@@ -74,9 +74,11 @@ class SizeLearner {
     std::vector<Recompile> plans;
   };
 
-  // These need the mutex.
-  void Queue(const std::shared_ptr<Form>& form, int size_class);
-  bool Working() const { return working_ && thread_.get() != nullptr; }
+  void Queue(const std::shared_ptr<Form>& form, int size_class)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Working() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return working_ && thread_.get() != nullptr;
+  }
 
   void Work();
 
@@ -85,10 +87,11 @@ class SizeLearner {
   std::atomic<uint64_t> measurements_{0};
   std::atomic<bool> closed_{false};
   process::Mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Form>> forms_;
-  std::deque<Job> jobs_;
-  bool working_ = false;
-  process::Uninherited<std::jthread> thread_;
+  std::unordered_map<std::string, std::shared_ptr<Form>> forms_
+      ABSL_GUARDED_BY(mutex_);
+  std::deque<Job> jobs_ ABSL_GUARDED_BY(mutex_);
+  bool working_ ABSL_GUARDED_BY(mutex_) = false;
+  process::Uninherited<std::jthread> thread_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace primcache::ops

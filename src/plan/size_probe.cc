@@ -17,11 +17,11 @@ namespace {
 
 // Copies are compiled until there are this many, or they take this much.
 constexpr size_t kMostCopies = 12;
-constexpr size_t kEnoughBytes = size_t{2} << 20;
+constexpr size_t kEnoughBytes = size_t{3} << 19;
 
 // A heap that has been in use for long has more gaps than the probe's, and the
 // budget must also cover compiles and probes while they run.
-constexpr double kWear = 1.3;
+constexpr double kWear = 1.4;
 constexpr double kLeastBelievable = 0.1;
 
 // Leaves a hole of some megabytes in this thread's heap, below the block that

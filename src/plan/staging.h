@@ -1,8 +1,7 @@
 // Which operands a kernel gets as copies in another layout.
 //
-// oneDNN accepts some layouts and then computes garbage from them. The rules
-// here stage every such case that the tests' random search has found; the tests
-// named "KnownTrap" hold an example of each.
+// The rules here hold for every kind of op, and each family adds its own. The
+// tests named "KnownTrap" hold examples.
 
 #ifndef PRIMCACHE_PLAN_STAGING_H_
 #define PRIMCACHE_PLAN_STAGING_H_
@@ -13,7 +12,7 @@
 
 namespace primcache::ops {
 
-// For tests of the trials: whether the rules here and in distrust.h are
+// For tests of the trials: whether the rules here and in the families are
 // ignored.
 extern bool known_traps_are_ignored;
 
@@ -29,9 +28,6 @@ enum class Staging {
 // it is. Only dim 0 can differ in size.
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
                                  Staging staging);
-
-// Whether the kernel repeats `operand` across dst.
-bool IsBroadcast(const Signature& op, const Operand& operand);
 
 // A view of the 1xCx1... tensor `row` that has it `rows` times over.
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows);

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "ops/check.h"
+#include "plan/execution.h"
 #include "plan/seeded.h"
 #include "plan/spot_check.h"
-#include "plan/submission.h"
 #include "trace/recorder.h"
 
 namespace primcache::ops {
@@ -60,10 +60,6 @@ bool WroteOnlyTheTensor(const TensorDesc& desc, Bytes before,
 // Runs the plan on `buffers`, which are in host memory.
 absl::Status Run(const Plan& plan, std::vector<Bytes>& buffers) {
   const device::Engine& engine = *plan.target.engine;
-  const std::shared_ptr<device::Stream> stream =
-      device::Stream::Make(plan.target.engine);
-  Submission submission = {{},
-                           device::Scratchpad(engine, plan.scratchpad_bytes)};
   std::vector<dnnl::memory> on_device(buffers.size());
   const auto cross = [&](size_t i, bool back) {
     if (!back) on_device[i] = engine.Allocate(buffers[i].size());
@@ -78,14 +74,7 @@ absl::Status Run(const Plan& plan, std::vector<Bytes>& buffers) {
     operands.push_back(on_device[i] ? on_device[i].get_data_handle()
                                     : buffers[i].data());
   }
-  for (const Plan::Memory& memory : plan.memories) {
-    if (memory.packing == nullptr || !memory.packing->copies) continue;
-    ASSIGN_OR_RETURN(submission.owners.emplace_back(),
-                     Pack(*memory.packing, operands[memory.operand], *stream));
-    operands[memory.operand] = submission.owners.back().get();
-  }
-  absl::Status status = Submit(plan, operands, std::move(submission), *stream);
-  status.Update(stream->Wait());
+  absl::Status status = Execution::RunOnce(plan, operands);
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (on_device[i]) cross(i, /*back=*/true);
   }

@@ -1,13 +1,10 @@
 #include "plan/verifier.h"
 
-#include <algorithm>
-#include <mutex>
-#include <utility>
 
+#include "device/guard.h"
 #include "device/team.h"
 #include "plan/form.h"
 #include "plan/trial.h"
-#include "process/exit.h"
 #include "signature/errors.h"
 
 namespace primcache::ops {
@@ -27,7 +24,6 @@ std::string KeyOf(const std::string& form, const Kernel& kernel) {
 
 absl::StatusOr<bool> IsRight(const Signature& op, Target target,
                              const Kernel& kernel) {
-  RETURN_IF_ERROR(process::MayRunSharedKernels());
   // A warm-up may be compiling for more threads than this one can have.
   const device::Team team(target.engine->pool(), target.threads);
   target.threads = team.size();
@@ -45,7 +41,7 @@ absl::StatusOr<bool> IsRight(const Signature& op, Target target,
 }  // namespace
 
 Verifier::Verdict Verifier::VerdictOn(const std::string& key) const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   const auto found = verdicts_.find(key);
   return found != verdicts_.end() ? found->second : Verdict::kUntried;
 }
@@ -84,7 +80,7 @@ absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
       // A trial that could not run proves nothing, so the next call tries
       // again.
       if (!right.ok()) return About("checking its kernel", right.status());
-      const std::lock_guard lock(mutex_);
+      const process::Lock lock(mutex_);
       stats_.time += time;
       if (verdicts_.size() >= kMostVerdicts)
         std::erase_if(verdicts_, [](const auto& old) {
@@ -110,7 +106,7 @@ absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
 }
 
 VerifyStats Verifier::stats() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return stats_;
 }
 

@@ -5,7 +5,6 @@
 #ifndef PRIMCACHE_PLAN_VERIFIER_H_
 #define PRIMCACHE_PLAN_VERIFIER_H_
 
-#include <chrono>
 #include <string>
 #include <unordered_map>
 
@@ -42,8 +41,8 @@ class Verifier {
   const bool enabled_;
   mutable process::Mutex mutex_;
   // By form and kernel.
-  std::unordered_map<std::string, Verdict> verdicts_;
-  VerifyStats stats_;
+  std::unordered_map<std::string, Verdict> verdicts_ ABSL_GUARDED_BY(mutex_);
+  VerifyStats stats_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace primcache::ops

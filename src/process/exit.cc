@@ -49,7 +49,7 @@ absl::Status MayWorkInBackground() {
 void NoteUseOf(std::string_view kind) {
   static auto* const mutex = new Mutex();
   static auto* const seen = new std::set<std::string, std::less<>>();
-  const std::lock_guard lock(*mutex);
+  const Lock lock(*mutex);
   if (seen->contains(kind)) return;
   seen->emplace(kind);
   std::atexit(StopCompiles);

@@ -1,16 +1,18 @@
 // Keeps the library usable in the child of a fork(), where every other thread
 // has vanished with whatever it held. fork() waits until no thread is inside a
-// Mutex, a BriefSection or a LongSection. A hit enters none of them.
+// Mutex, a BriefSection or a LongSection. A hit enters none of them, unless it
+// grows a scratchpad, packs weights, is inspected or goes to an asynchronous
+// stream.
 
 #ifndef PRIMCACHE_PROCESS_FORK_H_
 #define PRIMCACHE_PROCESS_FORK_H_
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
 
 namespace primcache::process {
@@ -52,20 +54,41 @@ class LongSection {
   static absl::Status status();
 };
 
-// Held only inside a BriefSection.
-class Mutex {
+// These mutexes and their Lock carry clang's thread-safety annotations, which
+// the standard ones lack.
+template <bool kForkWaits>
+class ABSL_LOCKABLE BasicMutex {
  public:
-  void lock() {
-    BriefSection::Enter();
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
+    if (kForkWaits) BriefSection::Enter();
     mutex_.lock();
   }
-  void unlock() {
+  void unlock() ABSL_UNLOCK_FUNCTION() {
     mutex_.unlock();
-    BriefSection::Leave();
+    if (kForkWaits) BriefSection::Leave();
   }
+  // Tells the analysis, which does not follow a lock into a lambda.
+  void AssertHeld() const ABSL_ASSERT_EXCLUSIVE_LOCK() {}
 
  private:
   std::mutex mutex_;
+};
+// Held only inside a BriefSection.
+using Mutex = BasicMutex<true>;
+// For an object whose threads a fork leaves behind with it.
+using PlainMutex = BasicMutex<false>;
+
+template <typename Lockable>
+class ABSL_SCOPED_LOCKABLE Lock {
+ public:
+  explicit Lock(Lockable& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex)
+      : lock_(mutex) {}
+  ~Lock() ABSL_UNLOCK_FUNCTION() = default;
+  void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { lock_.lock(); }
+  void unlock() ABSL_UNLOCK_FUNCTION() { lock_.unlock(); }
+
+ private:
+  std::unique_lock<Lockable> lock_;
 };
 
 // Lets go of an object without destroying it.
@@ -90,9 +113,14 @@ class Uninherited {
   T* get() const {
     return generation_ == Generation() ? object_.get() : nullptr;
   }
-  void Reset(std::unique_ptr<T> object = nullptr) {
+  // Null in a child.
+  std::unique_ptr<T> Release() {
     if (std::exchange(generation_, Generation()) != Generation())
       Abandon(object_);
+    return std::move(object_);
+  }
+  void Reset(std::unique_ptr<T> object = nullptr) {
+    Release();
     object_ = std::move(object);
   }
 

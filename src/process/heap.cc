@@ -10,7 +10,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <mutex>
 #include <utility>
 
 #include "process/fork.h"
@@ -48,16 +47,16 @@ class Allowance {
   // Takes `seconds` if they are there, where such work may have this `share` of
   // all time.
   bool Take(double seconds, double share) {
-    const std::lock_guard lock(mutex_);
-    seconds_ = std::min(seconds_ + share * SecondsSince(filled_),
-                        std::max(kBurst, seconds));
-    filled_ = Clock::now();
+    const Lock lock(mutex_);
+    seconds_ ABSL_GUARDED_BY(mutex_) = std::min(
+        seconds_ + share * SecondsSince(filled_), std::max(kBurst, seconds));
+    filled_ ABSL_GUARDED_BY(mutex_) = Clock::now();
     if (seconds_ < seconds) return false;
     seconds_ -= seconds;
     return true;
   }
   void Add(double seconds) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     seconds_ += seconds;
   }
 

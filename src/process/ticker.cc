@@ -1,5 +1,6 @@
 #include "process/ticker.h"
 
+#include <condition_variable>
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -18,13 +19,13 @@ struct Running {
   static Running& Get() {
     static auto* const mutex = new Mutex();
     static auto* const by_generation = new std::map<uint32_t, Running>();
-    const std::lock_guard lock(*mutex);
+    const Lock lock(*mutex);
     return (*by_generation)[Generation()];
   }
 
   // Held while one finishes, so that exit() waits for that.
-  std::mutex mutex;
-  std::set<Ticker*> tickers;
+  PlainMutex mutex;
+  std::set<Ticker*> tickers ABSL_GUARDED_BY(mutex);
 };
 
 }  // namespace
@@ -33,16 +34,20 @@ Ticker::Ticker(std::chrono::milliseconds interval,
                std::function<void(bool)> task) {
   [[maybe_unused]] static const int registered = std::atexit(FinishAll);
   Running& running = Running::Get();
-  const std::lock_guard hold(running.mutex);
+  const Lock hold(running.mutex);
   running.tickers.insert(this);
-  absl::Cleanup undo = [&] { running.tickers.erase(this); };
-  thread_ = std::thread([this, interval, run = std::move(task)] {
+  absl::Cleanup undo = [&] {
+    running.mutex.AssertHeld();
+    running.tickers.erase(this);
+  };
+  thread_ = std::jthread([interval, run = std::move(task)](const std::stop_token& stop) {
     ticking = true;
-    for (bool last = false; !last;) {
+    std::mutex unshared;
+    std::unique_lock lock(unshared);
+    do {
       run(false);
-      std::unique_lock lock(mutex_);
-      last = changed_.wait_for(lock, interval, [&] { return finishing_; });
-    }
+      std::condition_variable_any().wait_for(lock, stop, interval, [] { return false; });
+    } while (!stop.stop_requested());
     run(true);
   });
   std::move(undo).Cancel();
@@ -50,25 +55,16 @@ Ticker::Ticker(std::chrono::milliseconds interval,
 
 Ticker::~Ticker() {
   Running& running = Running::Get();
-  const std::lock_guard hold(running.mutex);
-  if (running.tickers.erase(this) > 0) Finish();
+  const Lock hold(running.mutex);
+  if (running.tickers.erase(this) > 0) thread_ = {};
 }
 
 void Ticker::FinishAll() {
   // The task itself has called exit().
   if (ticking) return;
   Running& running = Running::Get();
-  const std::lock_guard hold(running.mutex);
-  for (Ticker* ticker : std::exchange(running.tickers, {})) ticker->Finish();
-}
-
-void Ticker::Finish() {
-  {
-    const std::lock_guard lock(mutex_);
-    finishing_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
+  const Lock hold(running.mutex);
+  for (Ticker* ticker : std::exchange(running.tickers, {})) ticker->thread_ = {};
 }
 
 }  // namespace primcache::process

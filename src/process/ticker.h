@@ -4,9 +4,7 @@
 #define PRIMCACHE_PROCESS_TICKER_H_
 
 #include <chrono>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 namespace primcache::process {
@@ -20,12 +18,8 @@ class Ticker {
 
  private:
   static void FinishAll();
-  void Finish();
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool finishing_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace primcache::process

@@ -1,109 +1,82 @@
-// One thread's memory objects for one plan. Making such an object costs 30
-// times as much as pointing it at another buffer, so they are kept.
+// One thread's slot for a plan, and the one place where instrumentation wraps a
+// run.
 
 #ifndef PRIMCACHE_RUNTIME_BINDING_H_
 #define PRIMCACHE_RUNTIME_BINDING_H_
 
-#include <cstddef>
-#include <span>
-#include <utility>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "plan/plan.h"
+#include "inspect/inspected_op.h"
+#include "plan/execution.h"
 #include "runtime/buffer_rules.h"
-#include "runtime/observe.h"
-#include "runtime/weights.h"
-#include "runtime/worker.h"
+#include "runtime/runtime.h"
+#include "trace/recorder.h"
 
 namespace primcache::runtime {
 
-// What oneDNN allocates for a memory object, with our own record of it.
-inline constexpr size_t kMemoryObjectBytes = 1024;
+class PlanSlot : public store::Slot {
+ public:
+  const ops::Plan& plan() const { return execution_.plan(); }
 
-class Binding : public PlanSlot {
+  // Whether the look-up that made the slot missed, until a run has reported
+  // that.
+  bool missed = false;
+
+ protected:
+  explicit PlanSlot(const ops::Plan& plan, std::span<const int> positions = {})
+      : execution_(plan, positions) {}
+
+  // Runs the execution, whose arguments are in place.
+  [[gnu::always_inline]] absl::Status RunPointed(Runtime& runtime,
+                                                 Worker& worker,
+                                                 const Buffer* buffers) {
+    if (!execution_.direct() || trace::Collecting() ||
+        runtime.inspector().active() || worker.asynchronous()) [[unlikely]] {
+      return RunInFull(runtime, worker, buffers);
+    }
+    missed = false;
+    return execution_.RunDirect(
+        worker.stream_handle(),
+        worker.ScratchpadOf(execution_.scratchpad_bytes()));
+  }
+  // The run under way, for a dump or a comparison.
+  virtual InspectedOp Inspect(const Buffer* buffers) const = 0;
+
+  ops::Execution execution_;
+  // The packed weights of the run under way.
+  absl::InlinedVector<store::Slot*, 2> packed_;
+
+ private:
+  absl::Status RunInFull(Runtime& runtime, Worker& worker,
+                         const Buffer* buffers);
+
+  trace::LabelCache label_;
+};
+
+// For a typed op.
+class Binding final : public PlanSlot {
  public:
   // `positions` says where each of the plan's operands is among the buffers.
   Binding(const ops::Plan& plan, const std::vector<int>& positions,
           const BufferRules& rules);
-  Binding(const Binding&) = delete;
-  Binding& operator=(const Binding&) = delete;
 
-  const ops::Plan& plan() const { return plan_; }
   const BufferRules& rules() const { return rules_; }
 
   // For buffers that the rules accept.
   [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
                                           const Buffer* buffers) {
-    if (direct_.primitive == nullptr || IsObserved(runtime) ||
-        worker.asynchronous()) [[unlikely]] {
-      return RunInFull(runtime, worker, buffers);
-    }
-    missed = false;
-    PointOperands(buffers);
-    if (scratchpad_bytes_ > 0) [[likely]] {
-      direct_.arguments.back().memory =
-          worker.ScratchpadOf(scratchpad_bytes_).memory();
-    }
-    return device::Stream::Run(worker.stream_handle(), direct_.primitive,
-                               direct_.arguments);
+    execution_.Point(buffers);
+    return packed_.empty() ? RunPointed(runtime, worker, buffers)
+                           : RunPacked(runtime, worker, buffers);
   }
 
  private:
-  // In the order of `packed_`.
-  using Held = absl::InlinedVector<std::shared_ptr<const PackedSlot>, 2>;
-
-  struct Pointer {
-    void Set(const void* to) {
-      if (to == data) return;
-      data = to;
-      dnnl_memory_set_data_handle(memory, const_cast<void*>(to));
-    }
-    dnnl_memory_t memory;
-    // A position among the buffers, or an offset into the scratchpad.
-    size_t source;
-    const void* data = nullptr;
-  };
-  struct Step {
-    const_dnnl_primitive_t primitive;
-    size_t first;  // In `arguments_`.
-    size_t count;
-    size_t copied_bytes;
-  };
-
-  [[gnu::always_inline]] void PointOperands(const Buffer* buffers) {
-    for (Pointer& pointer : direct_.operands)
-      pointer.Set(buffers[pointer.source].data);
-  }
-  void PointScratchpad(const device::Scratchpad& scratchpad);
-
-  absl::Status RunInFull(Runtime& runtime, Worker& worker,
+  absl::Status RunPacked(Runtime& runtime, Worker& worker,
                          const Buffer* buffers);
-  absl::Status RunSteps(device::Stream& stream);
-  absl::Status SubmitAfresh(Worker& worker, const Buffer* buffers,
-                            const Held& held);
+  InspectedOp Inspect(const Buffer* buffers) const override;
 
-  // Inline, so that a hit reads few cache lines.
   const BufferRules rules_;
-  const size_t scratchpad_bytes_;
-  // Views of the lists below. There is a primitive if the plan is one step, on
-  // the caller's own buffers, with nothing to check first.
-  struct {
-    const_dnnl_primitive_t primitive = nullptr;
-    std::span<dnnl_exec_arg_t> arguments;
-    std::span<Pointer> operands;
-  } direct_;
-  absl::InlinedVector<Pointer, 4> operands_;
-  absl::InlinedVector<dnnl_exec_arg_t, 5> arguments_;
-
-  absl::InlinedVector<Step, 1> steps_;
-  absl::InlinedVector<size_t, 2> scratchpad_arguments_;
-  std::vector<Pointer> staged_;
-  std::vector<std::pair<Pointer, const ops::Plan::Memory*>> packed_;
-
-  const ops::Plan& plan_;
   const std::vector<int> positions_;
-  std::vector<dnnl::memory> memories_;
 };
 
 }  // namespace primcache::runtime

@@ -7,7 +7,6 @@
 #ifndef PRIMCACHE_RUNTIME_CALL_H_
 #define PRIMCACHE_RUNTIME_CALL_H_
 
-#include <cstdint>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -16,17 +15,20 @@
 #include "device/guard.h"
 #include "primcache/execute.h"
 #include "primcache/ops.h"
-#include "runtime/site.h"
+#include "runtime/binding.h"
+#include "runtime/call_state.h"
 #include "signature/key.h"
 
 namespace primcache::runtime {
 
 // Errors from these two do not name the op.
 
-// Runs the signature in `key`, which it adds to.
-absl::Status Run(const Site& site, Key& key, const Buffer* buffers);
 // Runs the op of a slot that was found.
-absl::Status RunHit(const Site& site, store::Slot& slot, const Buffer* buffers);
+absl::Status RunHit(const CallState& state, store::Slot& slot,
+                    const Buffer* buffers);
+// Runs an op that has no slot under its complete `key`.
+absl::Status RunNew(const CallState& state, const Key& key,
+                    const Buffer* buffers);
 
 // A typed call's arguments. They go to `Encoder`, and their buffers to a list.
 template <typename Encoder>
@@ -83,16 +85,22 @@ union UsualBuffers {
 };
 
 template <typename Describe>
-[[gnu::noinline]] absl::Status RunUnexpected(const Site& site, OpKind kind,
-                                             Describe describe) {
+[[gnu::noinline]] absl::Status RunUnexpected(const CallState& state,
+                                             OpKind kind, Describe describe) {
   UsualBuffers usual;
   std::vector<Buffer> many;
   for (std::span<Buffer> room = usual.list;; room = many) {
     Key key(kind);
     Call call(key, room);
     describe(call);
-    if (call.count() <= room.size()) return Run(site, key, room.data());
-    many.resize(call.count());
+    if (call.count() > room.size()) {
+      many.resize(call.count());
+      continue;
+    }
+    state.Complete(key);
+    store::Slot* const slot = state.worker().table().FindAndFollow(View(key));
+    return slot != nullptr ? RunHit(state, *slot, room.data())
+                           : RunNew(state, key, room.data());
   }
 }
 
@@ -102,21 +110,20 @@ template <typename Describe>
   if (!runtime.Usable()) [[unlikely]] {
     return runtime.status();
   }
-  const Site site(runtime);
-  store::FrontTable& table = site.worker().table();
+  const CallState state(runtime);
+  store::FrontTable& table = state.worker().table();
   if (store::Slot* const expected = table.Expected()) [[likely]] {
     UsualBuffers usual;
     KeyMatcher matcher(expected->key.view().words.data(), kind);
     Call call(matcher, usual.list);
     describe(call);
-    site.AddTarget(matcher);
-    Site::AddSession(matcher);
+    state.Complete(matcher);
     if (matcher.matches() && call.count() <= std::size(usual.list)) [[likely]] {
       table.Confirm(*expected);
-      return RunHit(site, *expected, usual.list);
+      return RunHit(state, *expected, usual.list);
     }
   }
-  return RunUnexpected(site, kind, describe);
+  return RunUnexpected(state, kind, describe);
 } catch (...) {
   return device::CurrentExceptionStatus();
 }

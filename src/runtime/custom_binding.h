@@ -9,16 +9,16 @@
 #include "absl/container/inlined_vector.h"
 #include "primcache/custom.h"
 #include "runtime/binding.h"
-#include "runtime/site.h"
+#include "runtime/call_state.h"
 
 namespace primcache::runtime {
 
-class CustomBinding : public PlanSlot {
+class CustomBinding final : public PlanSlot {
  public:
   CustomBinding(const ops::Plan& plan, uint64_t worker)
-      : plan_(plan), worker_(worker) {
+      : PlanSlot(plan), worker_(worker) {
     constexpr size_t kUsualArguments = 4;
-    bytes = sizeof(*this) + kUsualArguments * kMemoryObjectBytes;
+    bytes = sizeof(*this) + kUsualArguments * ops::kMemoryObjectBytes;
   }
 
   static Primitive Handle(std::shared_ptr<store::Slot> slot) {
@@ -32,13 +32,12 @@ class CustomBinding : public PlanSlot {
     return Handle(std::move(resolved.slot));
   }
 
-  const ops::Plan& plan() const { return plan_; }
   bool BelongsTo(const Worker& worker) const { return worker.id() == worker_; }
 
   // Null or empty if oneDNN does not describe the argument.
   const_dnnl_memory_desc_t Expected(int id) const {
     return dnnl_primitive_desc_query_md(
-        plan_.steps[0].primitive.get_primitive_desc(), dnnl_query_exec_arg_md,
+        plan().steps[0].primitive.get_primitive_desc(), dnnl_query_exec_arg_md,
         id);
   }
 
@@ -59,21 +58,19 @@ class CustomBinding : public PlanSlot {
   };
 
   Known& Learn(int id);
-  // If so, its descriptor needs no check.
-  bool IsLentAndPointed(const Argument& argument) const;
-  absl::Status SubmitAfresh(Worker& worker,
-                            std::span<const dnnl_exec_arg_t> bound);
+  InspectedOp Inspect(const Buffer* /*buffers*/) const override {
+    return InspectedOp::Custom(plan(), execution_.arguments());
+  }
   absl::StatusOr<dnnl_memory_t> Bind(const Argument& argument);
 
-  const ops::Plan& plan_;
   const uint64_t worker_;
   absl::InlinedVector<Known, 4> known_;
   std::shared_ptr<void> thread_state_;
 };
 
-// Compiles what `factory` describes, for the site's engine and threads.
+// Compiles what `factory` describes, for the state's engine and threads.
 absl::StatusOr<store::Made> MakeCustom(
-    std::string_view key, PrimitiveFactory factory, const Site& site,
+    std::string_view key, PrimitiveFactory factory, const CallState& state,
     const std::optional<Cached::Label>& label = {});
 
 }  // namespace primcache::runtime

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "device/handles.h"
-#include "runtime/observe.h"
-#include "runtime/site.h"
+#include "runtime/cached.h"
+#include "trace/device_profiler.h"
 
 namespace primcache::runtime {
 namespace {
@@ -24,7 +24,8 @@ Runtime::Runtime(Settings settings)
              settings_.return_memory, TraceEviction),
       weights_({.budget_bytes = settings_.weight_budget_bytes,
                 .charges_records = false},
-               settings_.return_memory) {
+               settings_.return_memory),
+      sizes_(verifier_, [this] { ChargeLearntSizes(*this); }) {
   if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
@@ -53,17 +54,6 @@ ThreadPool* Runtime::pool() const {
              : engine()->pool();
 }
 
-void Runtime::ChargeLearntSizes() {
-  store_.Reweigh([&](const store::Node& node) -> size_t {
-    const auto* cached = dynamic_cast<const CachedPlan*>(node.value.get());
-    if (cached == nullptr || cached->ratio == nullptr || *cached->ratio == 0)
-      return node.bytes;
-    return static_cast<size_t>(*cached->ratio *
-                               static_cast<double>(cached->plan.bytes)) *
-           settings_.estimate_percent / 100;
-  });
-}
-
 Stats Runtime::Report() {
   Stats stats = store_.Report();
   Stats weights = weights_.Report();
@@ -74,8 +64,6 @@ Stats Runtime::Report() {
   stats.verification = verifier_.stats();
   stats.sizes_learnt = sizes_.measurements();
   stats.comparisons = inspector_.stats();
-  if (BackgroundCompiler* compiler = started_background())
-    stats.ahead.pending = compiler->pending();
   stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
   stats.onednn_cache_undercuts_budget =
       stats.onednn_cache_capacity > 0 &&
@@ -96,38 +84,7 @@ void Runtime::ReportFileError(const absl::Status& error) const {
   }).IgnoreError();
 }
 
-void Runtime::Open() {
-  if (!status().ok()) return;
-  const absl::Status started = device::Guard([&] {
-    scribe_.Reset(Scribe::Start(*this));
-    return absl::OkStatus();
-  });
-  if (!started.ok()) ReportFileError(started);
-}
-
-BackgroundCompiler& Runtime::background() {
-  const std::lock_guard lock(background_mutex_);
-  if (background_.get() == nullptr)
-    background_.Reset(std::make_unique<BackgroundCompiler>(*this));
-  return *background_.get();
-}
-
-BackgroundCompiler* Runtime::started_background() {
-  const std::lock_guard lock(background_mutex_);
-  return background_.get();
-}
-
-void Runtime::AwaitBackgroundWork() {
-  if (Scribe* scribe = scribe_.get()) scribe->manifest().AwaitWarmUp();
-  if (BackgroundCompiler* compiler = started_background())
-    compiler->AwaitIdle();
-  sizes_.AwaitIdle();
-}
-
 void Runtime::Close() {
-  closed_ = true;
-  scribe_.Reset();
-  background_.Reset();
   sizes_.Close();
   store_.Clear();
   weights_.Clear();
@@ -158,14 +115,14 @@ Worker* Runtime::Hire() {
                                          device::Handles::Of(*settings_.device),
                                          ThreadRecord::Get().token);
   Worker* const hired = worker.get();
-  const std::lock_guard lock(workers_mutex_);
+  const process::Lock lock(workers_mutex_);
   workers_.emplace(hired, std::move(worker));
   return hired;
 }
 
 void Runtime::Dismiss(Worker& outermost) {
   for (Worker* worker = &outermost; worker != nullptr;) {
-    std::unique_lock lock(workers_mutex_);
+    process::Lock lock(workers_mutex_);
     const auto dismissed = workers_.extract(worker);
     lock.unlock();
     worker = worker->inner_;

@@ -6,19 +6,17 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
+#include "inspect/inspector.h"
+#include "ops/check.h"
 #include "plan/size_learner.h"
 #include "plan/verifier.h"
 #include "primcache/context.h"
 #include "process/fork.h"
-#include "runtime/background_compiler.h"
-#include "runtime/inspector.h"
-#include "runtime/scribe.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
@@ -26,31 +24,29 @@
 
 namespace primcache::runtime {
 
+class CallState;
+
 // An exiting thread may keep it for a moment after its Context has gone.
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   static Runtime& Of(const Context& context) { return *context.runtime_; }
 
   explicit Runtime(Settings settings);
-  ~Runtime();
-  // Starts the threads that the settings ask for.
-  void Open();
+  virtual ~Runtime();
   // For the destructor of the Context, which must not wait for this one.
-  void Close();
-
+  virtual void Close();
   bool closed() const { return closed_; }
-  // Started on first use, and again in a forked child.
-  BackgroundCompiler& background();
-  // Null if it has not been started.
-  BackgroundCompiler* started_background();
-  // For Options::manifest, of an op that a call needed.
-  void NoteCompile(const Signature& signature) {
-    if (Scribe* scribe = scribe_.get())
-      scribe->manifest().NoteCompile(signature);
-  }
-  void AwaitBackgroundWork();
 
-  Stats Report();
+  // The work off the request path is in the layers above, behind these two.
+  // Tells of an op that a call had to compile.
+  virtual void NoteCompile(const Signature& signature) = 0;
+  // Runs an op that is not cached, if that can be done while a thread compiles
+  // it.
+  virtual std::optional<absl::Status> RunWhileCompiling(
+      const CallState& state, const ops::Canonical& op, store::KeyView key,
+      const Buffer* buffers) = 0;
+
+  virtual Stats Report();
   void ReportFileError(const absl::Status& error) const;
 
   const absl::Status& status() const { return settings_.status; }
@@ -84,10 +80,12 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   // Destroys the workers of a thread that is exiting.
   void Dismiss(Worker& outermost);
 
+ protected:
+  std::atomic<bool> closed_{false};
+
  private:
   Worker& FindIdleWorker();
   Worker* Hire();
-  void ChargeLearntSizes();
 
   const uint64_t id_;
   Inspector inspector_;
@@ -96,14 +94,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;
   ops::Verifier verifier_{settings_.verify_kernels};
-  ops::SizeLearner sizes_{verifier_, [this] { ChargeLearntSizes(); }};
+  ops::SizeLearner sizes_;
 
   process::Mutex workers_mutex_;
-  std::unordered_map<Worker*, std::unique_ptr<Worker>> workers_;
-  std::atomic<bool> closed_{false};
-  process::Mutex background_mutex_;
-  process::Uninherited<BackgroundCompiler> background_;
-  process::Uninherited<Scribe> scribe_;
+  std::unordered_map<Worker*, std::unique_ptr<Worker>> workers_
+      ABSL_GUARDED_BY(workers_mutex_);
 };
 
 // A worker, held for the length of one call.

@@ -88,75 +88,64 @@ absl::Status CheckRange(std::string_view name, size_t value, size_t least,
                  most);
 }
 
-template <typename T, typename Parse>
-absl::Status Resolve(const std::optional<T>& option, const char* variable,
-                     Parse parse, T& setting) {
-  const char* text = std::getenv(variable);
-  if (option) {
-    setting = *option;
-  } else if (text != nullptr && *text != '\0') {
-    const auto parsed = parse(text);
-    if (!parsed.ok()) return About(variable, parsed.status());
-    setting = *parsed;
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 Settings Settings::From(const Options& options) {
   Settings settings;
   absl::Status& status = settings.status;
-  status.Update(Resolve(options.capacity, "PRIMCACHE_CAPACITY", ParseCount,
-                        settings.capacity));
-  status.Update(Resolve(options.budget_bytes, "PRIMCACHE_BUDGET", ParseByteSize,
-                        settings.budget_bytes));
-  status.Update(Resolve(options.weight_budget_bytes, "PRIMCACHE_WEIGHT_BUDGET",
-                        ParseByteSize, settings.weight_budget_bytes));
-  status.Update(Resolve(options.estimate_percent, "PRIMCACHE_ESTIMATE_PERCENT",
-                        ParseCount, settings.estimate_percent));
-  status.Update(Resolve(options.take_over_onednn_cache,
-                        "PRIMCACHE_TAKE_OVER_ONEDNN_CACHE", ParseSwitch,
-                        settings.take_over_onednn_cache));
-  status.Update(Resolve(options.return_memory, "PRIMCACHE_RETURN_MEMORY",
-                        ParseSwitch, settings.return_memory));
-  status.Update(Resolve(options.stats_file, "PRIMCACHE_STATS_FILE", ParseText,
-                        settings.stats_file));
-  status.Update(Resolve(options.metrics_file, "PRIMCACHE_METRICS_FILE",
-                        ParseText, settings.metrics_file));
-  status.Update(Resolve(options.stats_interval_ms,
-                        "PRIMCACHE_STATS_INTERVAL_MS", ParseCount,
-                        settings.stats_interval_ms));
-  status.Update(Resolve(options.manifest, "PRIMCACHE_MANIFEST", ParseText,
-                        settings.manifest));
-  status.Update(Resolve(options.compile_in_background,
-                        "PRIMCACHE_COMPILE_IN_BACKGROUND", ParseSwitch,
-                        settings.compile_in_background));
-  status.Update(Resolve(options.verify_kernels, "PRIMCACHE_VERIFY_KERNELS",
-                        ParseSwitch, settings.verify_kernels));
-  settings.on_file_error = options.on_file_error;
-  const auto from_variable = [&]<typename T>(const char* name, auto parse,
-                                             T& setting) {
-    status.Update(Resolve(std::optional<T>(), name, parse, setting));
+  const auto from_variable = [&](std::string_view suffix, auto parse,
+                                 auto& setting) {
+    const std::string variable = absl::StrCat("PRIMCACHE_", suffix);
+    const char* const text = std::getenv(variable.c_str());
+    if (text == nullptr || *text == '\0') return;
+    const auto parsed = parse(text);
+    status.Update(About(variable, parsed.status()));
+    if (parsed.ok()) setting = *parsed;
   };
+  const auto resolve = [&](const auto& option, std::string_view suffix,
+                           auto parse, auto& setting) {
+    option ? static_cast<void>(setting = *option)
+           : from_variable(suffix, parse, setting);
+  };
+  resolve(options.capacity, "CAPACITY", ParseCount, settings.capacity);
+  resolve(options.budget_bytes, "BUDGET", ParseByteSize, settings.budget_bytes);
+  resolve(options.weight_budget_bytes, "WEIGHT_BUDGET", ParseByteSize,
+          settings.weight_budget_bytes);
+  resolve(options.estimate_percent, "ESTIMATE_PERCENT", ParseCount,
+          settings.estimate_percent);
+  resolve(options.take_over_onednn_cache, "TAKE_OVER_ONEDNN_CACHE", ParseSwitch,
+          settings.take_over_onednn_cache);
+  resolve(options.return_memory, "RETURN_MEMORY", ParseSwitch,
+          settings.return_memory);
+  resolve(options.stats_file, "STATS_FILE", ParseText, settings.stats_file);
+  resolve(options.metrics_file, "METRICS_FILE", ParseText,
+          settings.metrics_file);
+  resolve(options.stats_interval_ms, "STATS_INTERVAL_MS", ParseCount,
+          settings.stats_interval_ms);
+  resolve(options.manifest, "MANIFEST", ParseText, settings.manifest);
+  resolve(options.compile_in_background, "COMPILE_IN_BACKGROUND", ParseSwitch,
+          settings.compile_in_background);
+  resolve(options.verify_kernels, "VERIFY_KERNELS", ParseSwitch,
+          settings.verify_kernels);
+  settings.on_file_error = options.on_file_error;
   if (options.dump) {
     settings.dump = *options.dump;
   } else {
-    from_variable("PRIMCACHE_DUMP_OP_ARGS", ParseLevel, settings.dump.level);
-    from_variable("PRIMCACHE_DUMP_OPS", ParseKinds, settings.dump.ops);
-    from_variable("PRIMCACHE_DUMP_DIR", ParseText, settings.dump.directory);
+    from_variable("DUMP_OP_ARGS", ParseLevel, settings.dump.level);
+    from_variable("DUMP_OPS", ParseKinds, settings.dump.ops);
+    from_variable("DUMP_DIR", ParseText, settings.dump.directory);
   }
   if (options.compare) {
     settings.compare = *options.compare;
   } else {
-    from_variable("PRIMCACHE_COMPARE", ParseSwitch, settings.compare.enabled);
-    from_variable("PRIMCACHE_COMPARE_OPS", ParseKinds, settings.compare.ops);
+    from_variable("COMPARE", ParseSwitch, settings.compare.enabled);
+    from_variable("COMPARE_OPS", ParseKinds, settings.compare.ops);
   }
   settings.device = options.device;
   if (settings.device && device::Handles::Of(*settings.device) == nullptr)
     status.Update(device::NoDevice());
   if (!settings.device)
-    from_variable("PRIMCACHE_DEVICE", Device::Select, settings.device);
+    from_variable("DEVICE", Device::Select, settings.device);
   if (!settings.device && status.ok()) {
     absl::StatusOr<Device> cpu = Device::Select("cpu");
     status = cpu.status();

@@ -1,19 +1,14 @@
 #include "runtime/weights.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "ops/native.h"
-#include "primcache/signature.h"
-#include "primcache/weights.h"
-#include "runtime/observe.h"
-#include "runtime/runtime.h"
+#include "plan/execution.h"
+#include "runtime/cached.h"
 #include "signature/errors.h"
-#include "signature/layout.h"
 #include "trace/recorder.h"
 
-namespace primcache {
-namespace runtime {
+namespace primcache::runtime {
 namespace {
 
 std::atomic<SessionId> last_version{0};
@@ -26,20 +21,7 @@ struct PackedCopy : store::Value {
   const void* data = nullptr;
 };
 
-class PackedKey {
- public:
-  PackedKey(SessionId version, const ops::Packing& packing)
-      : words_{static_cast<uint64_t>(version), packing.id} {}
-  store::KeyView view() const {
-    const uint64_t hash = (words_[0] << 24 ^ words_[1]) * 0x9e3779b97f4a7c15;
-    return {words_, hash ^ hash >> 32};
-  }
-
- private:
-  uint64_t words_[2];
-};
-
-absl::StatusOr<store::Made> Pack(
+absl::StatusOr<store::Made> MakeCopy(
     const Version& version, const std::shared_ptr<const ops::Packing>& packing,
     Worker& worker) {
   auto copy = std::make_shared<PackedCopy>();
@@ -54,7 +36,7 @@ absl::StatusOr<store::Made> Pack(
   const bool traced = trace::Collecting();
   const int64_t start = trace::Now();
   {
-    const StreamCopySpan span("pack", worker.stream(), bytes);
+    const ops::StreamCopySpan span("pack", worker.stream(), bytes);
     ASSIGN_OR_RETURN(copy->owner,
                      ops::Pack(*packing, version.data(), worker.stream()));
   }
@@ -62,7 +44,7 @@ absl::StatusOr<store::Made> Pack(
     trace::Record({.category = trace::Category::kPack,
                    .start = start,
                    .duration = trace::Now() - start,
-                   .session = get_cur_session_id(),
+                   .session = this_thread.session,
                    .bytes = static_cast<int64_t>(bytes)},
                   [&] {
                     return trace::Label{
@@ -74,34 +56,6 @@ absl::StatusOr<store::Made> Pack(
   }
   copy->data = copy->owner.get();
   return store::Made{std::move(copy), bytes};
-}
-
-[[gnu::noinline]] absl::StatusOr<store::Resolved> FindOrPack(
-    Runtime& runtime, Worker& worker, const Registration& registration,
-    const std::shared_ptr<const ops::Packing>& packing) {
-  // While this is held the version's session cannot be dropped, so no copy is
-  // cached after that.
-  const std::shared_ptr<Version> version = registration.current();
-  version->AddUser(runtime);
-  const PackedKey key(version->id(), *packing);
-  const std::lock_guard hold(worker.weights_table());
-  // An update since the caller's look-up can lead to a slot that exists.
-  if (const auto* slot = worker.weights_table().Find(key.view()))
-    return store::Resolved{*slot};
-  return runtime.weights().Resolve(
-      worker.weights_table(),
-      {key.view(),
-       key.view(),
-       packing->copies ? OpKind::kReorder : OpKind::kCustom,
-       {.session = version->id(), .thread = worker.thread()}},
-      [&] {
-        return device::Guard([&] { return Pack(*version, packing, worker); });
-      },
-      [](const store::Value& value) {
-        auto slot = std::make_shared<PackedSlot>();
-        slot->data = static_cast<const PackedCopy&>(value).data;
-        return slot;
-      });
 }
 
 }  // namespace
@@ -117,7 +71,7 @@ Version::~Version() {
 
 void Version::AddUser(Runtime& runtime) {
   const std::weak_ptr<Runtime> added = runtime.weak_from_this();
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   std::erase_if(users_, [&](const std::weak_ptr<Runtime>& user) {
     return user.expired() ||
            (!user.owner_before(added) && !added.owner_before(user));
@@ -126,91 +80,45 @@ void Version::AddUser(Runtime& runtime) {
 }
 
 std::shared_ptr<Version> Registration::current() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return current_;
 }
 
 void Registration::Replace(std::shared_ptr<Version> version) {
   // The old version is destroyed with the argument, outside the lock.
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   current_.swap(version);
   current_id_ = current_->id();
 }
 
-bool Supplies(const Weights& weights, const TensorDesc& operand) {
-  // An op may add dims of size 1, or split one into groups.
-  const TensorDesc& given = weights.desc();
-  const absl::StatusOr<size_t> bytes = ByteSize(given);
-  if (weights.buffer().registration == nullptr || weights.data() == nullptr ||
-      !bytes.ok() || weights.bytes() < *bytes)
-    return false;
-  return given.type == operand.type && *bytes == SpanBytes(operand) &&
-         ElementCount(given.dims) == ElementCount(operand.dims) &&
-         given.dims[given.dims.size() - 1] ==
-             operand.dims[operand.dims.size() - 1];
-}
-
-absl::StatusOr<std::shared_ptr<const PackedSlot>> Packed(
+absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
     Runtime& runtime, Worker& worker, const Registration& registration,
     const std::shared_ptr<const ops::Packing>& packing) {
-  {
-    store::FrontTable& table = worker.weights_table();
-    const std::lock_guard hold(table);
-    if (const auto* slot =
-            table.Find(PackedKey(registration.current_id(), *packing).view())) {
-      runtime.weights().CountHit(table, **slot);
-      return std::static_pointer_cast<const PackedSlot>(*slot);
-    }
-  }
-  ASSIGN_OR_RETURN(const store::Resolved resolved,
-                   FindOrPack(runtime, worker, registration, packing));
-  return std::static_pointer_cast<const PackedSlot>(resolved.slot);
+  // While this is held the version's session cannot be dropped, so no copy is
+  // cached after that.
+  const std::shared_ptr<Version> version = registration.current();
+  version->AddUser(runtime);
+  const PackedKey key(version->id(), packing->id);
+  if (const auto* slot = worker.weights_table().Find(View(key))) return *slot;
+  ASSIGN_OR_RETURN(store::Resolved resolved,
+                   runtime.weights().Resolve(
+                       worker.weights_table(),
+                       {View(key),
+                        View(key),
+                        packing->copies ? OpKind::kReorder : OpKind::kCustom,
+                        {.session = version->id(), .thread = worker.thread()}},
+                       [&] {
+                         return device::Guard([&] {
+                           return MakeCopy(*version, packing, worker);
+                         });
+                       },
+                       [](const store::Value& value) {
+                         auto slot = std::make_shared<PackedSlot>();
+                         slot->data =
+                             static_cast<const PackedCopy&>(value).data;
+                         return slot;
+                       }));
+  return std::move(resolved.slot);
 }
 
-}  // namespace runtime
-
-Weights::Weights(const ConstTensor& values, std::shared_ptr<const void> owner)
-    : ConstTensor(values) {
-  if (buffer_.registration != nullptr) {
-    registration_ = std::const_pointer_cast<runtime::Registration>(
-        buffer_.registration->shared_from_this());
-    return;
-  }
-  registration_ = std::make_shared<runtime::Registration>();
-  registration_->Replace(
-      std::make_shared<runtime::Version>(values.data(), std::move(owner)));
-  // An update may bring a buffer that is only just large enough.
-  buffer_.bytes = std::min(buffer_.bytes, ByteSize(desc()).value_or(0));
-  buffer_.registration = registration_.get();
-}
-
-absl::Status Weights::Update(const ConstTensor& values,
-                             std::shared_ptr<const void> owner) const {
-  return About(
-      "updating weights", device::Guard([&] {
-        if (registration_ == nullptr) return Invalid("none are registered");
-        if (values.buffer().registration != nullptr)
-          return Invalid("pass the values, not a registration");
-        if (values.desc() != desc()) {
-          return Invalid("they are ", ToString(desc()),
-                         " but the new values are ", ToString(values.desc()));
-        }
-        ASSIGN_OR_RETURN(const size_t needed, ByteSize(desc()));
-        const auto alignment =
-            static_cast<uintptr_t>(std::max(BitWidth(desc().type) / 8, 1));
-        if (needed > 0 &&
-            (values.data() == nullptr ||
-             reinterpret_cast<uintptr_t>(values.data()) % alignment != 0)) {
-          return Invalid("the buffer is null or not aligned to its elements");
-        }
-        if (values.bytes() < needed) {
-          return Invalid("the buffer has ", values.bytes(), " bytes but needs ",
-                         needed);
-        }
-        registration_->Replace(std::make_shared<runtime::Version>(
-            values.data(), std::move(owner)));
-        return absl::OkStatus();
-      }));
-}
-
-}  // namespace primcache
+}  // namespace primcache::runtime

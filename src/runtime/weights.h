@@ -8,21 +8,16 @@
 #define PRIMCACHE_RUNTIME_WEIGHTS_H_
 
 #include <atomic>
-#include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "plan/packing.h"
 #include "primcache/weights.h"
 #include "process/fork.h"
-#include "store/store.h"
+#include "runtime/runtime.h"
 
 namespace primcache::runtime {
-
-class Runtime;
-class Worker;
 
 // One set of values. Its packed copies go when it does.
 class Version {
@@ -40,7 +35,7 @@ class Version {
   const void* const data_;
   const std::shared_ptr<const void> owner_;
   process::Mutex mutex_;
-  std::vector<std::weak_ptr<Runtime>> users_;
+  std::vector<std::weak_ptr<Runtime>> users_ ABSL_GUARDED_BY(mutex_);
 };
 
 class Registration : public std::enable_shared_from_this<Registration> {
@@ -54,7 +49,7 @@ class Registration : public std::enable_shared_from_this<Registration> {
  private:
   std::atomic<SessionId> current_id_{0};
   mutable process::Mutex mutex_;
-  std::shared_ptr<Version> current_;
+  std::shared_ptr<Version> current_ ABSL_GUARDED_BY(mutex_);
 };
 
 // A thread's hold on weights in one layout.
@@ -62,11 +57,20 @@ struct PackedSlot : store::Slot {
   const void* data = nullptr;
 };
 
-// Whether an op whose operand has this canonical description can take them.
-bool Supplies(const Weights& weights, const TensorDesc& operand);
+// These two give the current values of `registration` in the layout of
+// `packing`. The caller holds the worker's weights table.
 
-// The current values of `registration` in the layout of `packing`.
-absl::StatusOr<std::shared_ptr<const PackedSlot>> Packed(
+// Null unless this thread has used them so before.
+inline store::Slot* FindPacked(Runtime& runtime, Worker& worker,
+                               const Registration& registration,
+                               const ops::Packing& packing) {
+  store::FrontTable& table = worker.weights_table();
+  store::Slot* const slot =
+      table.FindNext(PackedKey(registration.current_id(), packing.id));
+  if (slot != nullptr) runtime.weights().CountHit(table, *slot);
+  return slot;
+}
+absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
     Runtime& runtime, Worker& worker, const Registration& registration,
     const std::shared_ptr<const ops::Packing>& packing);
 

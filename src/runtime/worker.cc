@@ -70,15 +70,16 @@ void Worker::GrowScratchpad(size_t bytes) {
   bytes += std::min(bytes / 8, lane.scratchpad.bytes());
   Free(lane);
   device::Scratchpad grown(*lane.engine, bytes);
-  lane.charged = store_.ChargeScratchpad(bytes);
+  lane.charge = store_.ChargeScratchpad(bytes);
   lane.scratchpad = std::move(grown);
   // The table is held, so this is acted on when the call ends.
-  if (!lane.charged) table_->PostTrim();
+  if (!lane.charge->kept()) table_->PostTrim();
 }
 
 void Worker::Free(Lane& lane) {
-  store_.ReleaseScratchpad(std::exchange(lane.scratchpad, {}).bytes(),
-                           std::exchange(lane.charged, false));
+  lane.scratchpad = {};
+  if (const auto charge = std::exchange(lane.charge, nullptr))
+    charge->Release();
 }
 
 }  // namespace primcache::runtime

@@ -51,6 +51,11 @@ class alignas(64) Worker {
     return lanes_[0].scratchpad;
   }
 
+  // For work in flight to hold.
+  std::shared_ptr<const void> scratchpad_charge() const {
+    return lanes_[0].charge;
+  }
+
   // Whether its thread vanished, in a fork, in the midst of a call.
   bool Stranded();
 
@@ -62,7 +67,7 @@ class alignas(64) Worker {
   // stream, or that of all the other streams of one engine.
   struct Lane {
     device::Scratchpad scratchpad;
-    bool charged = false;
+    std::shared_ptr<store::ScratchpadCharge> charge;
     uint64_t stream = 0;
     std::shared_ptr<const device::Engine> engine;
   };
@@ -70,7 +75,7 @@ class alignas(64) Worker {
   // Takes up the calling thread's current stream.
   void SwitchStream();
   void GrowScratchpad(size_t bytes);
-  void Free(Lane& lane);
+  static void Free(Lane& lane);
 
   // Whether the thread is inside a call. A factory, or a task that a waiting
   // thread steals, can start another; that one gets the inner worker.

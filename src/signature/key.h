@@ -8,7 +8,6 @@
 #ifndef PRIMCACHE_SIGNATURE_KEY_H_
 #define PRIMCACHE_SIGNATURE_KEY_H_
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>

@@ -1,7 +1,6 @@
 #include "primcache/signature.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "signature/key.h"
 

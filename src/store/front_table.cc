@@ -42,7 +42,7 @@ std::vector<std::shared_ptr<Slot>> FrontTable::Close() {
 
 void FrontTable::PostRevoked(std::shared_ptr<Slot> slot) {
   {
-    const std::lock_guard lock(mail_mutex_);
+    const process::Lock lock(mail_mutex_);
     revoked_.Push(std::move(slot));
   }
   Ring();
@@ -50,7 +50,7 @@ void FrontTable::PostRevoked(std::shared_ptr<Slot> slot) {
 
 void FrontTable::PostTrim() {
   {
-    const std::lock_guard lock(mail_mutex_);
+    const process::Lock lock(mail_mutex_);
     trim_ = true;
   }
   Ring();
@@ -83,7 +83,7 @@ void FrontTable::ReadMailAndLetGo() {
     RevokedSlots revoked;
     bool trim = false;
     {
-      const std::lock_guard lock(mail_mutex_);
+      const process::Lock lock(mail_mutex_);
       revoked.Swap(revoked_);
       trim = std::exchange(trim_, false);
     }

@@ -14,8 +14,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -69,6 +67,14 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
   }
   void Confirm(Slot& expected) { last_ = &expected; }
   Slot* FindAndFollow(KeyView key);
+  // Both steps, for a key that is written already. It is hashed only if need
+  // be.
+  [[gnu::always_inline]] Slot* FindNext(const auto& key) {
+    Slot* const expected = Expected();
+    if (expected == nullptr || expected->key.view() != KeyView{key.words()})
+      return FindAndFollow({key.words(), key.Hash()});
+    return last_ = expected;
+  }
   void Install(std::shared_ptr<Slot> slot);
   // Returns every slot. `on_trim` is not called again.
   std::vector<std::shared_ptr<Slot>> Close();
@@ -124,8 +130,8 @@ class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
   std::function<void()> on_trim_;
 
   process::Mutex mail_mutex_;
-  RevokedSlots revoked_;
-  bool trim_ = false;
+  RevokedSlots revoked_ ABSL_GUARDED_BY(mail_mutex_);
+  bool trim_ ABSL_GUARDED_BY(mail_mutex_) = false;
 };
 
 }  // namespace primcache::store

@@ -1,9 +1,10 @@
 #include "store/ledger.h"
-#include "absl/cleanup/cleanup.h"
 
 #include <algorithm>
 #include <string>
 #include <utility>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace primcache::store {
 namespace {
@@ -64,8 +65,7 @@ void Ledger::ReadHitLogs() {
   for (FrontTable* table : tables_) {
     table->log().Read(hits_);
     for (const auto& [when, id] : hits_) {
-      if (const auto found = nodes_.find(id); found != nodes_.end())
-        Use(*found->second);
+      if (void* const node = policy_.Find(id)) Use(*static_cast<Node*>(node));
     }
   }
 }
@@ -86,12 +86,10 @@ void Ledger::UpdateRoom() {
 void Ledger::Admit(const std::shared_ptr<Node>& node) {
   // The hash, so that the policy knows a key again after evicting it.
   node->id = node->key.view().hash;
-  while (!nodes_.try_emplace(node->id, node.get()).second) ++node->id;
-  absl::Cleanup undo = [&] { nodes_.erase(node->id); };
+  while (policy_.Find(node->id) != nullptr) ++node->id;
   UpdateRoom();
   policy_.Insert(node->id, node->bytes,
-                 static_cast<double>(node->make_time.count()));
-  std::move(undo).Cancel();
+                 static_cast<double>(node->make_time.count()), node.get());
   bytes_.primitives += node->bytes;
   node->admitted = node->used = ++clock_;
   node->link = node;
@@ -158,17 +156,17 @@ bool Ledger::AdmitAhead(const std::shared_ptr<Node>& node,
   const size_t budget = limits_.budget_bytes;
   const bool room =
       purpose.evicts ? limits_.capacity > 0 && node->bytes + kUseBytes <= budget
-                     : nodes_.size() < limits_.capacity &&
+                     : policy_.size() < limits_.capacity &&
                            Charged() + node->bytes +
-                                   (nodes_.size() + 1 -
-                                    std::min(nodes_.size(), entries_)) *
+                                   (policy_.size() + 1 -
+                                    std::min(policy_.size(), entries_)) *
                                        kUseBytes <=
                                budget - budget / 8;
   if (!room) return false;
   ReadHitLogs();
 
   Admit(node);
-  node->retained = !purpose.reserved_for;
+  node->warmed = !purpose.reserved_for;
   if (purpose.reserved_for) reserved_[node.get()] = *purpose.reserved_for;
   Shrink(budget, sweep);
   return node->state == Node::State::kCached;
@@ -280,15 +278,15 @@ void Ledger::FitSession(Session& session, const Entry* keep, Sweep& sweep) {
 
 void Ledger::Shrink(size_t bytes, Sweep& sweep) {
   const auto over = [&] {
-    return nodes_.size() > limits_.capacity || Charged() > bytes;
+    return policy_.size() > limits_.capacity || Charged() > bytes;
   };
   if (!over()) return;
   ReadHitLogs();
   // Under a tiny budget the policy's history would crowd out the values.
   if (limits_.charges_records && policy_.bytes() > bytes / 4)
     policy_.ForgetEvicted();
-  while (!nodes_.empty() && over())
-    RemoveNode(*nodes_.at(policy_.Evict()), Cause::kLimit, sweep);
+  while (policy_.size() > 0 && over())
+    RemoveNode(*static_cast<Node*>(policy_.Evict()), Cause::kLimit, sweep);
   if (over()) policy_.ForgetEvicted();
 }
 
@@ -305,7 +303,7 @@ void Ledger::DropEntry(Entry& entry, Cause cause, Sweep& sweep) {
   // Or a server with a thread for each request would compile for ever.
   if (cause == Cause::kThreadExit) node.retained = !node.thread_bound;
   RemoveEntry(entry, cause, sweep);
-  if (node.entries.empty() && !node.retained) {
+  if (node.entries.empty() && !node.retained && !node.warmed) {
     policy_.Forget(node.id);
     RemoveNode(node, cause, sweep);
   }
@@ -359,7 +357,6 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   history_.NoteDeparture(node.key.view().hash,
                          node.evicted ? Past::kEvicted : Past::kDropped);
   bytes_.primitives -= node.bytes;
-  nodes_.erase(node.id);
   unmap_(node);
   if (!reserved_.empty()) reserved_.erase(&node);
   node.Retire(meter_);
@@ -411,8 +408,9 @@ void Ledger::DropSession(SessionId id, Sweep& sweep) {
       Erase(*node, sweep);
   }
   if (id != kDefaultSession) return;
-  for (auto& [name, node] : nodes_) node->retained = false;
-  EraseIf([](const Node& node) { return node.entries.empty(); }, sweep);
+  ForEachNode([](Node& node) { node.retained = false; });
+  EraseIf([](const Node& node) { return node.entries.empty() && !node.warmed; },
+          sweep);
 }
 
 void Ledger::Clear(Sweep& sweep) {
@@ -427,9 +425,9 @@ void Ledger::Erase(Node& node, Sweep& sweep) {
 
 void Ledger::EraseIf(absl::FunctionRef<bool(const Node&)> select,
                      Sweep& sweep) {
-  for (auto next = nodes_.begin(); next != nodes_.end();) {
-    if (Node& node = *next++->second; select(node)) Erase(node, sweep);
-  }
+  ForEachNode([&](Node& node) {
+    if (select(node)) Erase(node, sweep);
+  });
 }
 
 void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {
@@ -440,16 +438,15 @@ void Ledger::SetLimits(const Limits& limits, Sweep& sweep) {
 
 void Ledger::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh,
                      Sweep& sweep) {
-  for (const auto& [id, node] : nodes_) {
-    const size_t bytes = weigh(*node);
+  ForEachNode([&](Node& node) {
+    const size_t bytes = weigh(node);
     // Unsigned, so a loss wraps round to the right total.
-    const size_t gain = bytes - node->bytes.exchange(bytes);
-    if (gain == 0) continue;
+    const size_t gain = bytes - node.bytes.exchange(bytes);
     bytes_.primitives += gain;
-    for (const auto& [session, entries] : node->entries_by_session)
+    for (const auto& [session, entries] : node.entries_by_session)
       session->bytes += gain;
-    policy_.Resize(id, bytes);
-  }
+    policy_.Resize(node.id, bytes);
+  });
   for (const auto& [id, session] : sessions_)
     FitSession(*session, nullptr, sweep);
   Shrink(limits_.budget_bytes, sweep);

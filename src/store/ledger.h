@@ -148,6 +148,10 @@ class Ledger {
     return by_kind_[static_cast<size_t>(kind)];
   }
   void Touch(Group& group);
+  // `visit` may erase the node that it is given.
+  void ForEachNode(auto visit) const {
+    policy_.ForEach([&](void* node) { visit(*static_cast<Node*>(node)); });
+  }
 
   // Tells the policy of the hits in every front table.
   void ReadHitLogs();
@@ -182,7 +186,6 @@ class Ledger {
   History history_;
   AheadStats ahead_;
   std::unordered_map<Node*, SessionId> reserved_;
-  std::unordered_map<Policy::Id, Node*> nodes_;
   uint64_t clock_ = 0;
   std::vector<HitLog::Hit> hits_;
   std::unordered_set<FrontTable*> tables_;

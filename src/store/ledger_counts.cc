@@ -57,14 +57,14 @@ void Ledger::CountCompile(Node& node, SessionId session) {
 
 std::vector<Listed> Ledger::List() const {
   std::vector<Listed> list;
-  list.reserve(nodes_.size());
-  for (const auto& [id, node] : nodes_) {
+  list.reserve(policy_.size());
+  ForEachNode([&](const Node& node) {
     Listed& listed =
-        list.emplace_back(Listed{node->link, node->admitted, node->uses});
-    for (const auto& [group, entry] : node->entries) {
+        list.emplace_back(Listed{node.link, node.admitted, node.uses});
+    for (const auto& [group, entry] : node.entries) {
       for (const auto& slot : entry->slots) listed.uses += slot->hits.count();
     }
-  }
+  });
   return list;
 }
 
@@ -86,7 +86,7 @@ Stats Ledger::Report() const {
       report.counters.hits += tally->count();
     }
   }
-  stats.primitives = nodes_.size();
+  stats.primitives = policy_.size();
   stats.entries = entries_;
   stats.ahead = ahead_;
   stats.capacity = limits_.capacity;

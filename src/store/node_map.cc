@@ -34,16 +34,20 @@ std::shared_ptr<Node> NodeMap::Find(KeyView key) const {
 
 std::pair<std::shared_ptr<Node>, bool> NodeMap::FindOrAdd(KeyView key,
                                                           OpKind kind) {
+  if (std::shared_ptr<Node> found = Find(key)) return {std::move(found), false};
+  return FindOrAdd(std::make_shared<Node>(key, kind));
+}
+
+std::pair<std::shared_ptr<Node>, bool> NodeMap::FindOrAdd(
+    const std::shared_ptr<Node>& node) {
   const process::BriefSection section;
   Nodes::const_accessor found;
-  if (nodes_->find(found, key)) return {found->second, false};
-  auto node = std::make_shared<Node>(key, kind);
   try {
     nodes_->insert(found, {node->key.view(), node});
   } catch (const std::bad_alloc&) {
     // TBB grows its table after inserting, so the node may be in all the same.
     found.release();
-    if (!nodes_->find(found, key)) throw;
+    if (!nodes_->find(found, node->key.view())) throw;
   }
   return {found->second, found->second == node};
 }

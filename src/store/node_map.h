@@ -18,6 +18,8 @@ class NodeMap {
   std::shared_ptr<Node> Find(KeyView key) const;
   // The node under `key`, and whether this call added it.
   std::pair<std::shared_ptr<Node>, bool> FindOrAdd(KeyView key, OpKind kind);
+  std::pair<std::shared_ptr<Node>, bool> FindOrAdd(
+      const std::shared_ptr<Node>& node);
   // Needs a BriefSection, as under any Mutex.
   void Erase(const Node& node);
 

@@ -1,6 +1,7 @@
 #include "store/policy.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace primcache::store {
 namespace {
@@ -72,7 +73,7 @@ void Policy::Resize(Id id, size_t bytes) {
   item.bytes = bytes;
 }
 
-void Policy::Insert(Id id, size_t bytes, double cost) {
+void Policy::Insert(Id id, size_t bytes, double cost, void* value) {
   Item& item = items_[id];
   item.id = id;
   Resize(id, bytes);
@@ -80,7 +81,7 @@ void Policy::Insert(Id id, size_t bytes, double cost) {
   item.cost = std::max(item.used == 0 ? cost : std::min(item.cost, cost), 1e-9);
   usual_cost_ +=
       (item.cost - usual_cost_) / Real(std::min<size_t>(items_.size(), 64));
-  item.cached = true;
+  item.value = value;
   ++cached_;
   latest_ = &item;
   Unlink(item, kHistory);
@@ -91,7 +92,8 @@ void Policy::Insert(Id id, size_t bytes, double cost) {
 
 void Policy::Touch(Id id) {
   const auto found = items_.find(id);
-  if (found != items_.end() && found->second.cached) Use(found->second);
+  if (found != items_.end() && found->second.value != nullptr)
+    Use(found->second);
 }
 
 void Policy::Use(Item& item) {
@@ -160,7 +162,7 @@ bool Policy::BytesAreTheLimit() const {
 }
 
 void Policy::Expel(Item& item, int shadow) {
-  if (item.cached) {
+  if (item.value != nullptr) {
     Append(item, shadow, shadows_[shadow].unwanted);
   } else {
     Unlink(item, shadow);
@@ -179,7 +181,7 @@ void Policy::ElectLeader() {
   }
 }
 
-Policy::Id Policy::Evict() {
+void* Policy::Evict() {
   Shadow& leader = shadows_[leader_];
   // The cache can need more room than the shadows were told of.
   const auto oldest_other = [&](const Queue& queue) {
@@ -194,13 +196,13 @@ Policy::Id Policy::Evict() {
     Expel(waiting != nullptr ? *waiting : *oldest_other(leader.guarded),
           leader_);
   }
-  victim->cached = false;
+  void* const value = std::exchange(victim->value, nullptr);
   --cached_;
   for (int i = 0; i < kShadows; ++i) {
     if (victim->links[i].queue == &shadows_[i].unwanted) Unlink(*victim, i);
   }
   RetireIfUnheld(*victim);
-  return victim->id;
+  return value;
 }
 
 void Policy::RetireIfUnheld(Item& item) {
@@ -216,7 +218,7 @@ void Policy::Forget(Id id) {
 
 void Policy::ForgetEvicted() {
   for (auto next = items_.begin(); next != items_.end();) {
-    if (Item& item = next++->second; !item.cached) Erase(item);
+    if (Item& item = next++->second; item.value == nullptr) Erase(item);
   }
 }
 

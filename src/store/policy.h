@@ -1,5 +1,6 @@
-// Chooses what to evict. It sees IDs only, so it runs as well on a trace as in
-// a cache. Not thread-safe. Every step takes constant time, amortised.
+// Chooses what to evict. It never looks at a value, so it runs as well on a
+// trace as in a cache. It is also the list of what is cached. Not thread-safe.
+// Every step takes constant time, amortised.
 //
 // No one rule suits all traffic: LRU loses to one-off shapes and long loops,
 // and rules that resist those lose when the model changes. So the policy plays
@@ -40,19 +41,31 @@ class Policy {
 
   // A miss. An ID that was evicted earlier keeps its history. `cost` is the
   // time that making the item took, in any one unit.
-  void Insert(Id id, size_t bytes, double cost);
+  // `value` is the caller's, and not null.
+  void Insert(Id id, size_t bytes, double cost, void* value);
   // For a cached item.
   void Resize(Id id, size_t bytes);
   // A hit. Ignored unless the item is cached.
   void Touch(Id id);
   // Chooses a cached item other than the one inserted last, unless that is the
-  // only one, and takes it to be evicted.
-  Id Evict();
+  // only one, and takes it to be evicted. Returns its value.
+  void* Evict();
   // For a cached item that is no longer wanted. Its history goes too.
   void Forget(Id id);
   // Forgets the history of all that is not cached.
   void ForgetEvicted();
 
+  // The value of a cached item, or null.
+  void* Find(Id id) const {
+    const auto found = items_.find(id);
+    return found != items_.end() ? found->second.value : nullptr;
+  }
+  // `visit` gets each value, and may forget that item.
+  void ForEach(auto visit) const {
+    for (auto next = items_.begin(); next != items_.end();) {
+      if (void* const value = next++->second.value) visit(value);
+    }
+  }
   size_t size() const { return cached_; }
   // What the policy itself occupies.
   size_t bytes() const;
@@ -78,8 +91,8 @@ class Policy {
     Id id = 0;
     size_t bytes = 0;
     double cost = 0;
-    uint64_t used = 0;  // 0 before the first use.
-    bool cached = false;
+    uint64_t used = 0;      // 0 before the first use.
+    void* value = nullptr;  // Null unless it is cached.
     std::array<Link, kShadows + 1> links;
   };
   struct Shadow {

@@ -25,6 +25,7 @@
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -66,6 +67,41 @@ struct Meter {
   std::atomic<size_t> scratchpads{0};
   // Since memory was last given back to the system.
   std::atomic<size_t> freed{0};
+};
+
+// A scratchpad's bytes. Once its thread has let go of it they are pinned, for
+// as long as work in flight holds this.
+class ScratchpadCharge {
+ public:
+  ScratchpadCharge(std::shared_ptr<Meter> meter, size_t bytes)
+      : meter_(std::move(meter)), bytes_(bytes) {
+    meter_->pinned += bytes_;
+  }
+  ~ScratchpadCharge() {
+    Release();
+    meter_->pinned -= bytes_;
+    meter_->freed += bytes_;
+  }
+  ScratchpadCharge(const ScratchpadCharge&) = delete;
+  ScratchpadCharge& operator=(const ScratchpadCharge&) = delete;
+
+  // Moves the bytes into the budget, unless scratchpads would have over `most`.
+  bool Keep(size_t most) {
+    kept_ = meter_->scratchpads.fetch_add(bytes_) + bytes_ <= most;
+    (kept_ ? meter_->pinned : meter_->scratchpads) -= bytes_;
+    return kept_;
+  }
+  void Release() {
+    if (!std::exchange(kept_, false)) return;
+    meter_->pinned += bytes_;
+    meter_->scratchpads -= bytes_;
+  }
+  bool kept() const { return kept_; }
+
+ private:
+  const std::shared_ptr<Meter> meter_;
+  const size_t bytes_;
+  bool kept_ = false;
 };
 
 struct Entry {
@@ -117,8 +153,10 @@ struct Node {
   uint64_t uses = 0;
   Past past = Past::kNone;
   bool thread_bound = false;
-  // Stays without entries: threads that used it have exited.
+  // These stay without entries. The first is one whose threads have exited,
+  // until the default session is dropped.
   bool retained = false;
+  bool warmed = false;
   std::unordered_map<const Group*, std::unique_ptr<Entry>> entries;
   std::unordered_map<Session*, int> entries_by_session;
   std::shared_ptr<Meter> meter;

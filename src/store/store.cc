@@ -37,11 +37,11 @@ Store::Store(const Limits& limits, bool return_memory, Sweep::Observer on_evict)
 Store::~Store() {
   // Destroying it would wait for waiters that a fork left behind.
   if (process::LongSection::Interrupted()) process::Abandon(landed_);
-  Edit([&](Sweep& sweep) { ledger_.Clear(sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) { ledger.Clear(sweep); });
 }
 
 void Store::AddTable(FrontTable& table) {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   ledger_.AddTable(table);
 }
 
@@ -51,7 +51,9 @@ void Store::RemoveTable(FrontTable& table, uint64_t thread) {
     const std::lock_guard hold(table);
     slots = table.Close();
   }
-  Edit([&](Sweep& sweep) { ledger_.RemoveTable(table, thread, slots, sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    ledger.RemoveTable(table, thread, slots, sweep);
+  });
 }
 
 absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
@@ -90,40 +92,68 @@ Resolved Store::Join(const std::shared_ptr<Node>& node, FrontTable& table,
                      const Request& request, Bind bind) {
   const std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
   Sweep sweep(on_evict_);
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return Publish(slot, node->state == State::kCached, table, request.scope,
                  sweep);
 }
 
 Resolved Store::Find(FrontTable& table, const Request& request, Bind bind) {
+  process::Lock lock(mutex_);
   const std::shared_ptr<Node> node = map_.Find(request.key);
-  if (node == nullptr || node->state != State::kCached) return {};
+  const bool cached = node != nullptr && node->state == State::kCached;
+  lock.unlock();
+  if (!cached) return {};
   Resolved resolved = Join(node, table, request, bind);
   if (!resolved.slot->revoked) table.Install(resolved.slot);
   return resolved;
 }
 
+void Store::Replace(FrontTable& table, const Request& request, Made made,
+                    Bind bind) {
+  ReturnMemory(When::kIfGrown);
+  const auto node = std::make_shared<Node>(request.key, request.kind);
+  node->value = std::move(made.value);
+  node->bytes = made.bytes;
+  node->thread_bound = request.thread_bound;
+  const std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
+  {
+    Sweep sweep(on_evict_);
+    // Find() takes it too, and so sees the old value or the new.
+    const process::Lock lock(mutex_);
+    if (const std::shared_ptr<Node> old = map_.Find(request.key))
+      ledger_.Erase(*old, sweep);
+    const absl::Cleanup unless_cached = [&] {
+      if (node->state != State::kMaking) return;
+      map_.Erase(*node);
+      node->Retire(meter_);
+    };
+    map_.FindOrAdd(node);
+    Publish(slot, /*cacheable=*/true, table, request.scope, sweep);
+  }
+  if (!slot->revoked) table.Install(slot);
+}
+
 void Store::Erase(KeyView key) {
   const std::shared_ptr<Node> node = map_.Find(key);
   if (node == nullptr) return;
-  Edit([&](Sweep& sweep) {
-    if (node->state == State::kCached) ledger_.Erase(*node, sweep);
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    if (node->state == State::kCached) ledger.Erase(*node, sweep);
   });
 }
 
 void Store::EraseIf(absl::FunctionRef<bool(const Node&)> select) {
-  Edit([&](Sweep& sweep) { ledger_.EraseIf(select, sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) { ledger.EraseIf(select, sweep); });
   ReturnMemory(When::kIfAffordable);
 }
 
 bool Store::Await(const Node& node, uint64_t thread) {
-  std::unique_lock lock(mutex_);
+  process::Lock lock(mutex_);
   // Two factories could each be waiting for the other's key.
   if (std::ranges::any_of(flights_, [&](const Flight* flight) {
         return flight->scope.thread == thread;
       }))
     return false;
-  landed_->wait(lock, [&] { return node.state != State::kMaking; });
+  while (node.state == State::kMaking) landed_->wait(lock);
   return true;
 }
 
@@ -141,6 +171,7 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
         resolved.slot = NewSlot(flight.node, table, request, bind);
       },
       [&](Sweep& sweep) {
+        mutex_.AssertHeld();
         if (compiled) ledger_.CountCompile(*flight.node, request.scope.session);
         resolved =
             Publish(resolved.slot, flight.mapped, table, request.scope, sweep);
@@ -173,6 +204,7 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
     absl::Status status = Fly(
         flight, make, [](const Made&) {},
         [&](Sweep& sweep) {
+          mutex_.AssertHeld();
           prepared.cleared = !flight.mapped;
           if (flight.mapped && ledger_.AdmitAhead(flight.node, purpose, sweep))
             prepared.node = flight.node;
@@ -186,14 +218,14 @@ absl::StatusOr<Prepared> Store::Prepare(KeyView key, OpKind kind,
 std::shared_ptr<const Node> Store::Peek(KeyView key) {
   std::shared_ptr<Node> node = map_.Find(key);
   if (node == nullptr) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   if (node->state != State::kCached) return nullptr;
   ledger_.Use(*node);
   return node;
 }
 
 void Store::CountStandIn(KeyView key, OpKind kind, SessionId session) {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   ledger_.CountStandIn(key, kind, session);
 }
 
@@ -201,21 +233,25 @@ absl::Status Store::Fly(Flight& flight, Make make,
                         absl::FunctionRef<void(const Made&)> finish,
                         absl::FunctionRef<void(Sweep&)> publish) {
   Sweep sweep(on_evict_);
-  std::unique_lock lock(mutex_);
   Node& making = *flight.node;
   // However this ends, an exception included, the waiters must wake.
   const absl::Cleanup land = [&] {
-    if (!lock.owns_lock()) lock.lock();
-    std::erase(flights_, &flight);
-    if (making.state == State::kMaking) {
-      Cancel(flight);
-      making.Retire(meter_);
+    {
+      const process::Lock lock(mutex_);
+      std::erase(flights_, &flight);
+      if (making.state == State::kMaking) {
+        Cancel(flight);
+        making.Retire(meter_);
+      }
     }
-    lock.unlock();
     landed_->notify_all();
   };
+  process::Lock lock(mutex_);
+  // A thread that waits for a parallel loop of ours may take up another task,
+  // which may want the same key. That one makes a value of its own.
   for (const Flight* outer : flights_) {
-    if (outer->scope.thread == flight.scope.thread &&
+    if (making.kind == OpKind::kCustom &&
+        outer->scope.thread == flight.scope.thread &&
         outer->node->key.view() == making.key.view()) {
       return absl::FailedPreconditionError(
           "its factory asked the cache for its own key");
@@ -255,55 +291,57 @@ void Store::Cancel(Flight& flight) {
   if (std::exchange(flight.mapped, false)) map_.Erase(*flight.node);
 }
 
-void Store::Edit(absl::FunctionRef<void(Sweep&)> change) {
+void Store::Edit(absl::FunctionRef<void(Ledger&, Sweep&)> change) {
   Sweep sweep(on_evict_);
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   // They were on the stacks of threads that a fork left behind.
   if (process::LongSection::Interrupted()) flights_.clear();
-  change(sweep);
+  change(ledger_, sweep);
 }
 
 void Store::DropSession(SessionId id) {
-  Edit([&](Sweep& sweep) {
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    mutex_.AssertHeld();
     for (Flight* flight : flights_) {
       if (flight->scope.session == id) Cancel(*flight);
     }
-    ledger_.DropSession(id, sweep);
+    ledger.DropSession(id, sweep);
   });
   ReturnMemory(When::kIfAffordable);
 }
 
 void Store::Clear() {
-  Edit([&](Sweep& sweep) {
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    mutex_.AssertHeld();
     for (Flight* flight : flights_) Cancel(*flight);
-    ledger_.Clear(sweep);
+    ledger.Clear(sweep);
   });
   TrimTables();
   ReturnMemory(When::kNow);
 }
 
 bool Store::HasLimitsOfItsOwn(SessionId id) const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return id == kClearingSession || ledger_.BudgetOf(id) != kUnlimited;
 }
 
 size_t Store::Charged() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return ledger_.Charged();
 }
 
 std::vector<Listed> Store::List() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return ledger_.List();
 }
 
 std::vector<Miss> Store::RecentMisses() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return ledger_.history().RecentMisses();
 }
 
 Stats Store::Report() const {
-  const std::lock_guard lock(mutex_);
+  const process::Lock lock(mutex_);
   return ledger_.Report();
 }
 

@@ -14,7 +14,6 @@
 #include <cstddef>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -75,7 +74,8 @@ class Store {
   void AddTable(FrontTable& table);
   void RemoveTable(FrontTable& table, uint64_t thread);
 
-  void CountHit(FrontTable& table, Slot& slot) {
+  // It calls the one method of the ledger that needs no mutex.
+  void CountHit(FrontTable& table, Slot& slot) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     table.log().Record(slot.mark);
     slot.session_hits->Increment();
     slot.hits.Increment();
@@ -92,6 +92,10 @@ class Store {
 
   // As Resolve(), but the slot is null if the value is not cached.
   Resolved Find(FrontTable& table, const Request& request, Bind bind);
+
+  // Puts a value that is made already in the place of any other, in one step.
+  // For keys that Resolve() and Prepare() are never given.
+  void Replace(FrontTable& table, const Request& request, Made made, Bind bind);
 
   // Caches the value with no entry and no miss, for a later Resolve() to find.
   // One that comes while it is being made waits for it.
@@ -121,10 +125,9 @@ class Store {
   // Frees what each table's owner can spare, and evicts down to `bytes`.
   void Trim(size_t bytes);
 
-  // Makes room for a scratchpad. False if it may not be kept beyond the call:
-  // scratchpads get half the budget at most.
-  bool ChargeScratchpad(size_t bytes);
-  void ReleaseScratchpad(size_t bytes, bool charged);
+  // Makes room for a scratchpad. Scratchpads get half the budget at most, and
+  // one that is not kept must be freed after the call.
+  std::shared_ptr<ScratchpadCharge> ChargeScratchpad(size_t bytes);
 
   bool HasLimitsOfItsOwn(SessionId id) const;
   size_t Charged() const;
@@ -153,14 +156,14 @@ class Store {
                    absl::FunctionRef<void(Sweep&)> publish);
   // Sleeps until `node` is made. False if that could deadlock.
   bool Await(const Node& node, uint64_t thread);
-  // Needs the mutex.
   Resolved Publish(std::shared_ptr<Slot> slot, bool cacheable,
-                   FrontTable& table, const Scope& scope, Sweep& sweep);
+                   FrontTable& table, const Scope& scope, Sweep& sweep)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Cancel(Flight& flight);
   Resolved Join(const std::shared_ptr<Node>& node, FrontTable& table,
                 const Request& request, Bind bind);
   // Runs `change` under the mutex, and then disposes of what it removed.
-  void Edit(absl::FunctionRef<void(Sweep&)> change);
+  void Edit(absl::FunctionRef<void(Ledger&, Sweep&)> change);
   void TrimTables();
   enum class When { kNow, kIfAffordable, kIfGrown };
   void ReturnMemory(When when);
@@ -175,11 +178,11 @@ class Store {
   std::atomic<int64_t> least_uncharged_{std::numeric_limits<int64_t>::max()};
   std::atomic<std::chrono::steady_clock::time_point> last_scratchpad_trim_;
 
-  Ledger ledger_;
+  Ledger ledger_ ABSL_GUARDED_BY(mutex_);
   mutable process::Mutex mutex_;
   std::unique_ptr<std::condition_variable_any> landed_ =
       std::make_unique<std::condition_variable_any>();
-  std::vector<Flight*> flights_;
+  std::vector<Flight*> flights_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace primcache::store

@@ -11,73 +11,67 @@
 namespace primcache::store {
 
 void Store::SetCapacity(size_t capacity) {
-  Edit([&](Sweep& sweep) {
-    Limits limits = ledger_.limits();
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    Limits limits = ledger.limits();
     limits.capacity = capacity;
     enabled_ = capacity > 0;
-    ledger_.SetLimits(limits, sweep);
+    ledger.SetLimits(limits, sweep);
   });
   ReturnMemory(When::kNow);
 }
 
 void Store::SetBudget(size_t bytes) {
   if (meter_->scratchpads > bytes / 2) TrimTables();
-  Edit([&](Sweep& sweep) {
-    Limits limits = ledger_.limits();
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    Limits limits = ledger.limits();
     budget_bytes_ = limits.budget_bytes = bytes;
-    ledger_.SetLimits(limits, sweep);
+    ledger.SetLimits(limits, sweep);
   });
   ReturnMemory(When::kNow);
 }
 
 void Store::SetSessionBudget(SessionId id, size_t bytes) {
-  Edit([&](Sweep& sweep) { ledger_.SetSessionBudget(id, bytes, sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) {
+    ledger.SetSessionBudget(id, bytes, sweep);
+  });
   ReturnMemory(When::kIfAffordable);
 }
 
 void Store::Trim(size_t bytes) {
   TrimTables();
-  Edit([&](Sweep& sweep) { ledger_.Shrink(bytes, sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) { ledger.Shrink(bytes, sweep); });
   ReturnMemory(When::kNow);
 }
 
 void Store::TrimTables() {
   std::vector<std::shared_ptr<FrontTable>> tables;
-  Edit([&](Sweep&) {
-    for (FrontTable* table : ledger_.tables())
+  Edit([&](Ledger& ledger, Sweep&) {
+    for (FrontTable* table : ledger.tables())
       tables.push_back(table->shared_from_this());
   });
   for (const std::shared_ptr<FrontTable>& table : tables) table->PostTrim();
 }
 
-bool Store::ChargeScratchpad(size_t bytes) {
+std::shared_ptr<ScratchpadCharge> Store::ChargeScratchpad(size_t bytes) {
+  auto charge = std::make_shared<ScratchpadCharge>(meter_, bytes);
   const size_t share = budget_bytes_ / 2;
-  if (bytes > share) return false;
-  if (meter_->scratchpads.fetch_add(bytes) + bytes <= share) {
-    Edit([&](Sweep& sweep) {
-      ledger_.Shrink(ledger_.limits().budget_bytes, sweep);
-    });
-    return true;
-  }
-  meter_->scratchpads -= bytes;
-  // Idle threads may be holding the share. Busy ones must not lose theirs over
-  // and over, hence the pause.
+  if (bytes > share) return charge;
   const auto now = std::chrono::steady_clock::now();
-  if (now - last_scratchpad_trim_.load() > std::chrono::seconds(1)) {
+  if (charge->Keep(share)) {
+    Edit([&](Ledger& ledger, Sweep& sweep) {
+      ledger.Shrink(ledger.limits().budget_bytes, sweep);
+    });
+  } else if (now - last_scratchpad_trim_.load() > std::chrono::seconds(1)) {
+    // Idle threads may be holding the share. Busy ones must not lose theirs
+    // over and over, hence the pause.
     last_scratchpad_trim_ = now;
     TrimTables();
   }
-  return false;
-}
-
-void Store::ReleaseScratchpad(size_t bytes, bool charged) {
-  if (!charged) return;
-  meter_->scratchpads -= bytes;
-  meter_->freed += bytes;
+  return charge;
 }
 
 void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
-  Edit([&](Sweep& sweep) { ledger_.Reweigh(weigh, sweep); });
+  Edit([&](Ledger& ledger, Sweep& sweep) { ledger.Reweigh(weigh, sweep); });
 }
 
 void Store::ReturnMemory(When when) {

@@ -23,8 +23,8 @@ struct Registry {
   }
 
   Factories Copy() {
-    const std::lock_guard lock(mutex);
-    return factories;
+    const process::Lock lock(mutex);
+    return factories ABSL_GUARDED_BY(mutex);
   }
 
   process::Mutex mutex;
@@ -36,7 +36,7 @@ struct Registry {
 
 void RegisterChildProfiler(std::string name, ChildProfilerFactory factory) {
   Registry& registry = Registry::Get();
-  const std::lock_guard lock(registry.mutex);
+  const process::Lock lock(registry.mutex);
   std::erase_if(registry.factories,
                 [&](const auto& known) { return known.first == name; });
   if (factory)
@@ -49,7 +49,7 @@ template <typename Function>
 void Children::Call(const std::string& name, Function function) {
   const Unobserved unobserved;
   const auto note = [&](const char* failure) {
-    const std::lock_guard lock(mutex_);
+    const process::Lock lock(mutex_);
     failures_.try_emplace(name, failure);
   };
   try {

@@ -6,7 +6,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -48,7 +47,7 @@ class Children {
   std::vector<size_t> observers_;
   process::Mutex mutex_;
   // Each child's first.
-  std::map<std::string, std::string> failures_;
+  std::map<std::string, std::string> failures_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace primcache::trace

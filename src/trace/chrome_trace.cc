@@ -9,16 +9,21 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "nlohmann/json.hpp"
 #include "primcache/profiler.h"
 #include "process/atomic_file.h"
-#include "trace/json_text.h"
 #include "trace/recording.h"
 
 namespace primcache {
 namespace {
 
 using trace::Category;
-using trace::Json;
+
+// What is not UTF-8 becomes U+FFFD, and a number that is not finite becomes
+// null.
+std::string Json(const nlohmann::json& value) {
+  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 constexpr int kFormatVersion = 1;
 // Kineto counts from the start of the current quarter of a year, so that times
@@ -40,14 +45,11 @@ class ChromeWriter {
         base_(recording.started / kQuarterNanoseconds * kQuarterNanoseconds) {}
 
   void Write() {
-    std::string warnings;
-    for (const std::string& warning : recording_.warnings)
-      absl::StrAppend(&warnings, warnings.empty() ? "" : ",", Json(warning));
     absl::FPrintF(
         file_,
-        R"({"schemaVersion":1,"primcache":{"version":%d,"dropped_events":%d,"warnings":[%s]},)"
+        R"({"schemaVersion":1,"primcache":{"version":%d,"dropped_events":%d,"warnings":%s},)"
         R"("deviceProperties":[],"displayTimeUnit":"ms","baseTimeNanoseconds":%d,"traceEvents":[)",
-        kFormatVersion, recording_.dropped, warnings, base_);
+        kFormatVersion, recording_.dropped, Json(recording_.warnings), base_);
     Name("process_name", 0, "primcache");
     for (const trace::ThreadEvents& thread : recording_.threads) {
       Name("thread_name", thread.thread,

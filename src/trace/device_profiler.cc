@@ -1,7 +1,6 @@
 #include "trace/device_profiler.h"
 
 #include <atomic>
-#include <mutex>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -16,14 +15,14 @@ class DeviceSession;
 // The ID of the session while it collects, and 0 otherwise.
 std::atomic<uint64_t> collecting_for{0};
 process::Mutex mutex;
-DeviceSession* current = nullptr;
-uint64_t last_id = 0;
+DeviceSession* current ABSL_GUARDED_BY(mutex) = nullptr;
+uint64_t last_id ABSL_GUARDED_BY(mutex) = 0;
 std::atomic<void (*)()> device_wait{nullptr};
 
 class DeviceSession : public ChildProfilerSession {
  public:
   explicit DeviceSession(size_t most) : most_(most) {
-    const std::lock_guard lock(mutex);
+    const process::Lock lock(mutex);
     id_ = ++last_id;
     current = this;
   }
@@ -75,7 +74,7 @@ class DeviceSession : public ChildProfilerSession {
 
  private:
   static void Detach() {
-    const std::lock_guard lock(mutex);
+    const process::Lock lock(mutex);
     current = nullptr;
   }
 
@@ -103,7 +102,7 @@ CopySpan::CopySpan(const Copy& copy)
 CopySpan::~CopySpan() {
   if (copy_.start == 0) return;
   copy_.end = Now();
-  const std::lock_guard lock(mutex);
+  const process::Lock lock(mutex);
   if (current != nullptr) current->Add(trace_, copy_);
 }
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -18,22 +17,7 @@ absl::Status Refusal(std::string_view cause) {
   return absl::FailedPreconditionError(absl::StrCat("profiler: ", cause));
 }
 
-}  // namespace
-
-struct Profiler::State {
-  // Locks, and checks that a trace is `running` or not.
-  absl::Status Enter(std::unique_lock<std::mutex>& lock, bool running) {
-    // It would wait for the very call that it is inside.
-    if (trace::Unobserved::InForce())
-      return Refusal("a child profiler or a sink cannot control it");
-    if (process::LongSection::Interrupted())
-      return process::LongSection::status();
-    lock = std::unique_lock(mutex);
-    if (collector.has_value() == running) return absl::OkStatus();
-    return Refusal(running ? "no trace is running; call Start() first"
-                           : "a trace is already running");
-  }
-
+struct Running {
   void Toggle(bool enable) {
     if (trace::collecting == enable) return;
     if (enable) {
@@ -47,11 +31,32 @@ struct Profiler::State {
     }
   }
 
-  std::mutex mutex;
   std::optional<trace::Children> children;
   std::optional<trace::Collector> collector;
   int64_t epoch_offset = 0;
   int64_t started = 0;
+};
+
+}  // namespace
+
+struct Profiler::State {
+  // Runs `change` under the mutex, if a trace is `running` or not as it needs.
+  absl::Status Change(bool running, absl::FunctionRef<void(Running&)> change) {
+    const process::LongSection section;
+    // It would wait for the very call that it is inside.
+    if (trace::Unobserved::InForce())
+      return Refusal("a child profiler or a sink cannot control it");
+    if (process::LongSection::Interrupted())
+      return process::LongSection::status();
+    const process::Lock lock(mutex);
+    if (current.collector.has_value() == running)
+      return change(current), absl::OkStatus();
+    return Refusal(running ? "no trace is running; call Start() first"
+                           : "a trace is already running");
+  }
+
+  process::PlainMutex mutex;
+  Running current ABSL_GUARDED_BY(mutex);
 };
 
 Profiler::Profiler() : state_(new State()) { exists = true; }
@@ -64,41 +69,33 @@ Profiler& Profiler::Instance() {
 bool Profiler::Exists() { return exists; }
 
 absl::Status Profiler::Start(const ProfilerOptions& options) {
-  const process::LongSection section;
-  std::unique_lock<std::mutex> lock;
-  if (absl::Status status = state_->Enter(lock, false); !status.ok())
-    return status;
-  state_->started = std::chrono::nanoseconds(
-                        std::chrono::system_clock::now().time_since_epoch())
-                        .count();
-  state_->epoch_offset = state_->started - trace::Now();
-  state_->collector.emplace(options, state_->children.emplace(options));
-  state_->Toggle(options.collecting);
-  return absl::OkStatus();
+  return state_->Change(false, [&](Running& next) {
+    next.started = std::chrono::nanoseconds(
+                       std::chrono::system_clock::now().time_since_epoch())
+                       .count();
+    next.epoch_offset = next.started - trace::Now();
+    next.collector.emplace(options, next.children.emplace(options));
+    next.Toggle(options.collecting);
+  });
 }
 
 absl::Status Profiler::toggleCollectionDynamic(bool enable) {
-  const process::LongSection section;
-  std::unique_lock<std::mutex> lock;
-  const absl::Status status = state_->Enter(lock, true);
-  if (status.ok()) state_->Toggle(enable);
-  return status;
+  return state_->Change(true, [&](Running& now) { now.Toggle(enable); });
 }
 
 absl::StatusOr<Trace> Profiler::Stop() {
-  const process::LongSection section;
-  std::unique_lock<std::mutex> lock;
-  if (absl::Status status = state_->Enter(lock, true); !status.ok())
-    return status;
   auto recording = std::make_shared<trace::Recording>();
-  recording->started = state_->started;
-  recording->epoch_offset = state_->epoch_offset;
-  state_->Toggle(false);
-  state_->collector->Close(*recording);
-  state_->collector.reset();
-  state_->children->Stop(*recording);
-  const trace::Unobserved in_destructors;
-  state_->children.reset();
+  const absl::Status status = state_->Change(true, [&](Running& last) {
+    recording->started = last.started;
+    recording->epoch_offset = last.epoch_offset;
+    last.Toggle(false);
+    last.collector->Close(*recording);
+    last.collector.reset();
+    last.children->Stop(*recording);
+    const trace::Unobserved in_destructors;
+    last.children.reset();
+  });
+  if (!status.ok()) return status;
   return Trace(std::move(recording));
 }
 

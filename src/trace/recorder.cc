@@ -32,8 +32,8 @@ namespace {
 constexpr size_t kLot = 64;
 
 process::Mutex current_mutex;
-Collector* current = nullptr;
-uint64_t last_buffer_id = 0;
+Collector* current ABSL_GUARDED_BY(current_mutex) = nullptr;
+uint64_t last_buffer_id ABSL_GUARDED_BY(current_mutex) = 0;
 
 struct ThisThread {
   ThreadBuffer* buffer = nullptr;
@@ -68,12 +68,12 @@ bool Unobserved::InForce() { return self.unobserved > 0; }
 
 Collector::Collector(const ProfilerOptions& options, Children& children)
     : options_(options), children_(children) {
-  const std::lock_guard lock(current_mutex);
+  const process::Lock lock(current_mutex);
   current = this;
 }
 
 std::shared_ptr<ThreadBuffer> Collector::Join() {
-  const std::lock_guard lock(current_mutex);
+  const process::Lock lock(current_mutex);
   if (current == nullptr) return nullptr;
   // Or a thread for each request would add buffers without end.
   if (current->granted_ >= current->options_.events_in_all || self.exited) {
@@ -90,7 +90,7 @@ std::shared_ptr<ThreadBuffer> Collector::Join() {
 
 void Collector::Close(Recording& recording) {
   {
-    const std::lock_guard lock(current_mutex);
+    const process::Lock lock(current_mutex);
     current = nullptr;
   }
   for (const auto& buffer : buffers_) buffer->closed = true;

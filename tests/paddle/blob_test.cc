@@ -1,8 +1,10 @@
+#include <atomic>
 #include <list>
 #include <map>
 #include <set>
 #include <tuple>
 
+#include "primcache/blobs.h"
 #include "primcache/paddle.h"
 #include "primcache/primcache.h"
 #include "support/reference.h"
@@ -221,6 +223,27 @@ TEST(CreateKey, KeepsItsPartsApartAndEndsWithTheSuffix) {
   OneDNNContext::tls().set_key_suffix("E7");
   EXPECT_TRUE(CreateKey(dev_ctx, 1).ends_with("E7"));
   OneDNNContext::tls().set_key_suffix("");
+}
+
+TEST(ReplacingABlob, NeverLeavesAReaderWithNothing) {
+  Context context;
+  const blobs::Name name = {.text = "shared", .across_threads = true};
+  const auto set = [&](int value) {
+    EXPECT_OK(blobs::Set(context, name, {std::make_shared<int>(value)}, 4));
+  };
+  set(0);
+  std::atomic<bool> done = false;
+  OnThreads(2, [&](int thread) {
+    for (int value = 1; thread == 0 && value <= 3000; ++value) set(value);
+    if (thread == 0) done = true;
+    for (int last = 0; !done;) {
+      const std::shared_ptr<void> found = blobs::Get(context, name)->value;
+      ASSERT_NE(found, nullptr);
+      ASSERT_LE(std::exchange(last, *static_cast<int*>(found.get())),
+                *static_cast<int*>(found.get()));
+    }
+  });
+  EXPECT_EQ(blobs::Count(context).blobs, 1);
 }
 
 }  // namespace

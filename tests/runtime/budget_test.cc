@@ -1,6 +1,7 @@
 #include "oneapi/dnnl/dnnl.hpp"
 #include "primcache/custom.h"
 #include "primcache/primcache.h"
+#include "support/delaying.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
@@ -185,6 +186,24 @@ TEST(ParseByteSize, ReadsSizesAsPeopleWriteThem) {
                            "1e3", "99999999999TiB"}) {
     EXPECT_FAILS(ParseByteSize(text), "is not a size") << text;
   }
+}
+
+TEST(PinnedBytes, IncludeAScratchpadThatWorkInFlightHolds) {
+  Context context;
+  const DeviceStream stream = DelayingStream();
+  const StreamScope scope(stream);
+  const std::vector<float> src(1000, 1);
+  std::vector<float> dst(1000);
+  ASSERT_OK(Convolution(context,
+                        {src, {1, 32, 1000}, Layout::Strided({0, 0, 1})},
+                        {src, {1, 32, 1}}, {dst, {1, 1, 1000}}));
+  const size_t bytes = context.GetStats().bytes.scratchpads;
+  ASSERT_GE(bytes, 128000);
+  context.Trim();
+  EXPECT_EQ(context.GetStats().bytes.scratchpads, 0);
+  EXPECT_EQ(context.GetStats().bytes.pinned, bytes);
+  ASSERT_OK(stream.Wait());
+  EXPECT_EQ(context.GetStats().bytes.pinned, 0);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <filesystem>
 #include <thread>
 
@@ -114,6 +117,28 @@ TEST(Snapshot, ThatCannotBeWrittenIsReportedOnceAndOpsGoOn) {
   EXPECT_FAILS(errors[0], "cannot write", "no/such");
   EXPECT_FAILS(Context({.stats_interval_ms = 0}).status(),
                "PRIMCACHE_STATS_INTERVAL_MS");
+}
+
+TEST(APipe, ThatNobodyReadsIsAnErrorAndNoWait) {
+  const Folder folder;
+  const std::string path = folder.Path("pipe");
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  absl::Status error;
+  const auto note = [&](const absl::Status& status) { error = status; };
+  EXPECT_OK(Context({.stats_file = path, .on_file_error = note}).status());
+  EXPECT_FAILS(error, "nothing is reading it");
+  EXPECT_OK(Context({.on_file_error = note, .manifest = path}).status());
+  EXPECT_FAILS(error, "manifest", "not a regular file");
+
+  const int stopped = open(path.c_str(), O_RDONLY | O_NONBLOCK);
+  EXPECT_FAILS(internal::SaveText(path, std::string(1 << 20, 'x')),
+               "timed out");
+  const std::jthread leaves([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    close(stopped);
+  });
+  EXPECT_FAILS(internal::SaveText(path, std::string(1 << 20, 'x')),
+               "cannot write");
 }
 
 }  // namespace

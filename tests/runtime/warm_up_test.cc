@@ -265,5 +265,45 @@ TEST(KeptManifest, ThatCannotBeReadIsReportedAndLeftAlone) {
   EXPECT_EQ(folder.Read("manifest"), "primcache-manifest 9\n");
 }
 
+TEST(WarmUp, PacksEachOfTwoLikeWeightsForItsOwnOpOnly) {
+  const std::vector<float> values(size_t{96} * 32, 1);
+  std::vector<float> dst(size_t{96} * 8);
+  const Weights up({values, {96, 32, 1}});
+  const Weights down({values, {32, 96, 1}});
+  Context first;
+  ASSERT_OK(Convolution(first, {values, {1, 32, 8}, Layout::ChannelsLast()}, up,
+                        {dst, {1, 96, 8}, Layout::ChannelsLast()}));
+  ASSERT_OK(Convolution(first, {values, {1, 96, 8}, Layout::ChannelsLast()},
+                        down, {dst, {1, 32, 8}, Layout::ChannelsLast()}));
+  Context second;
+  ASSERT_OK(
+      WarmUp(second, Manifest::Of(first), {.weights = {up, down}}).Wait());
+  EXPECT_EQ(second.GetStats().weights.packs, first.GetStats().weights.packs);
+  EXPECT_EQ(second.GetStats().weights.bytes, first.GetStats().weights.bytes);
+}
+
+TEST(WarmUp, OutlastsTheDroppingOfAnySession) {
+  Context context;
+  ASSERT_OK(WarmUp(context, Matmuls(3)).Wait());
+  EXPECT_TRUE(RunMatmul(context, 1));
+  EXPECT_TRUE(RunMatmul(context, 4));
+  context.DropSession(kDefaultSession);
+  EXPECT_EQ(context.GetStats().primitives, 3);
+}
+
+TEST(KeptManifest, ForgetsOpsThatNoRunUses) {
+  const Folder folder;
+  for (int run = 1; run <= 12; ++run) {
+    Context context({.manifest = folder.Path("manifest")});
+    context.AwaitBackgroundWork();
+    for (int rows : {run, run, run, run, 20})
+      EXPECT_TRUE(RunMatmul(context, rows));
+  }
+  Manifest expected;
+  for (const auto& [rows, uses] : {std::pair(10, 1), {11, 2}, {12, 4}, {20, 2}})
+    expected.Add(MatmulOf(rows), uses);
+  EXPECT_EQ(folder.Read("manifest"), expected.Text());
+}
+
 }  // namespace
 }  // namespace primcache::test

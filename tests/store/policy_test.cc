@@ -34,6 +34,12 @@ double LruMisses(const Trace& trace, size_t capacity) {
   return misses;
 }
 
+// A value that holds its own ID.
+void* ValueOf(uint64_t id) {
+  static std::map<uint64_t, uint64_t> values;
+  return &(values[id] = id);
+}
+
 double Misses(const Trace& trace, size_t capacity) {
   store::Policy policy;
   policy.SetRoom({.items = capacity});
@@ -45,9 +51,9 @@ double Misses(const Trace& trace, size_t capacity) {
       continue;
     }
     ++misses;
-    policy.Insert(id, 1, 1);
+    policy.Insert(id, 1, 1, ValueOf(id));
     if (cached.size() > capacity) {
-      EXPECT_EQ(cached.erase(policy.Evict()), 1);
+      EXPECT_EQ(cached.erase(*static_cast<uint64_t*>(policy.Evict())), 1);
     }
   }
   return misses;
@@ -104,8 +110,9 @@ TEST(Policy, UnderAByteLimitPrefersWhatIsCostlyForItsSize) {
       continue;
     }
     ++misses[id % 2];
-    policy.Insert(id, 10, id % 2 == 1 ? 20 : 1);
-    if (cached.size() > 100) cached.erase(policy.Evict());
+    policy.Insert(id, 10, id % 2 == 1 ? 20 : 1, ValueOf(id));
+    if (cached.size() > 100)
+      cached.erase(*static_cast<uint64_t*>(policy.Evict()));
   }
   EXPECT_LT(misses[1], misses[0] / 2);
 }
@@ -115,7 +122,7 @@ TEST(Policy, ItsHistoryIsBounded) {
   policy.SetRoom({.items = 10});
   size_t bytes = 0;
   for (uint64_t id = 0; id < 20000; ++id) {
-    policy.Insert(id, 1, 1);
+    policy.Insert(id, 1, 1, ValueOf(id));
     if (policy.size() > 10) policy.Evict();
     if (id == 1000) bytes = policy.bytes();
   }

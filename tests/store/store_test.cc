@@ -28,7 +28,8 @@ class Client {
   ~Client() { store_.RemoveTable(*table_, thread_); }
 
   absl::StatusOr<int> Get(std::span<const uint64_t> words,
-                          store::Store::Make make) {
+                          store::Store::Make make,
+                          OpKind kind = OpKind::kCustom) {
     const store::KeyView key = {words, /*hash=*/0};
     const std::lock_guard hold(*table_);
     std::shared_ptr<store::Slot> slot;
@@ -37,7 +38,7 @@ class Client {
       store_.CountHit(*table_, *slot);
     } else {
       const auto resolved = store_.Resolve(
-          *table_, {key, key, OpKind::kCustom, {1, thread_}}, make,
+          *table_, {key, key, kind, {1, thread_}}, make,
           [](const store::Value&) { return std::make_shared<store::Slot>(); });
       if (!resolved.ok()) return resolved.status();
       slot = resolved->slot;
@@ -125,6 +126,19 @@ TEST(Store, EvictionRacingWithInstallsLeaksNothing) {
   EXPECT_EQ(stats.bytes.primitives, 200);
   EXPECT_EQ(stats.bytes.pinned, 0);
   EXPECT_EQ(stats.total.hits + stats.total.misses, 20000);
+}
+
+// As when a thread that waits for a parallel loop takes up another op.
+TEST(Store, AThreadThatIsMakingAValueMayBeAskedForItAgain) {
+  store::Store store({});
+  Client outer(store, 1);
+  Client inner(store, 1);
+  const auto make = [&]() -> absl::StatusOr<store::Made> {
+    EXPECT_EQ(inner.Get(kKey, Makes(2), OpKind::kReorder).value_or(0), 2);
+    return Makes(1)();
+  };
+  EXPECT_EQ(outer.Get(kKey, make, OpKind::kReorder).value_or(0), 1);
+  EXPECT_EQ(inner.Get(kKey, Makes(3), OpKind::kReorder).value_or(0), 1);
 }
 
 }  // namespace

@@ -108,9 +108,11 @@ TEST(ChildProfilerDeathTest,
 
 TEST(ResourcePlugin, ReportsCpuTimeAndPageFaultsByOp) {
   const Folder folder;
-  const Ran ran = Shell("primcache replay " + Fixture("small.log") +
-                        " --trace " + folder.Path("trace") + " --plugin '" +
-                        Built("libprimcache_resource_plugin.so") + "'");
+  // A trial would leave the ops no page to fault in.
+  const Ran ran =
+      Shell("PRIMCACHE_VERIFY_KERNELS=0 primcache replay " +
+            Fixture("small.log") + " --trace " + folder.Path("trace") +
+            " --plugin '" + Built("libprimcache_resource_plugin.so") + "'");
   ASSERT_EQ(ran.status, 0) << ran.err;
   std::map<std::string, int64_t> totals;
   for (const TraceFile::Event& event :

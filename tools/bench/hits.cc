@@ -30,10 +30,22 @@ void ThroughOneDnnCache(benchmark::State& state) {
 Figures MeasureCall() {
   const OneDnnCapacity usual(1024);
   Context context;
-  const std::vector<Timings> times = Interleave(
-      {TinyCall(context), TinyHeld(), {ThroughOneDnnCache, kTinyCalls / 4}},
-      kTinyRounds);
-  return {{"call_over_held", Ratio(times[0], times[1])},
+  const std::vector<Timings> times =
+      Interleave({TinyCall(context),
+                  TinyHeld(),
+                  {ThroughOneDnnCache, kTinyCalls / 4},
+                  TinyCall(context, kDefaultSession, 1, Tiny::kRegistered),
+                  TinyHeld(1, Tiny::kRegistered),
+                  TinyCall(context, kDefaultSession, 1, Tiny::kRandomRows),
+                  TinyHeld(1, Tiny::kRandomRows)},
+                 kTinyRounds);
+  const double plain = Ratio(times[0], times[1]);
+  const double registered = Ratio(times[3], times[4]);
+  const double random = Ratio(times[5], times[6]);
+  return {{"call_over_held", std::max({plain, registered, random})},
+          {"call_over_held_plain", plain},
+          {"call_over_held_registered", registered},
+          {"call_over_held_random_rows", random},
           {"builtin_over_call", Ratio(times[2], times[0])},
           {"call_ns", 1e9 * Median(times[0])},
           {"held_ns", 1e9 * Median(times[1])},

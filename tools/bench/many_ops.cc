@@ -37,6 +37,7 @@ class SmallModel {
       Must(Softmax(context, {z_, {m, n}}, {x_, {m, n}}));
       x_.swap(z_);
     }
+    MoveBuffers();
   }
 
   void ByHand(dnnl_stream_t stream) {
@@ -48,6 +49,7 @@ class SmallModel {
       layer.softmax.Run(stream, {z_.data(), x_.data()});
       x_.swap(z_);
     }
+    MoveBuffers();
   }
 
  private:
@@ -60,6 +62,12 @@ class SmallModel {
     HeldPrimitive gelu;
     HeldPrimitive softmax;
   };
+
+  // So that no op finds its tensors where they were in the last pass.
+  void MoveBuffers() {
+    x_.swap(y_);
+    y_.swap(z_);
+  }
 
   static Layer Hold(int64_t rows, int64_t width) {
     const dnnl::engine& cpu = CpuEngine();

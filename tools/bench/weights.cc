@@ -1,5 +1,8 @@
 // What registered weights cost beside weights packed by hand.
 
+#include <sys/mman.h>
+
+#include <memory>
 #include <vector>
 
 #include "bench/by_hand.h"
@@ -8,6 +11,7 @@
 namespace primcache::bench {
 namespace {
 
+constexpr size_t kHugePage = size_t{2} << 20;
 constexpr int64_t kM = 16;
 constexpr int64_t kK = 768;
 constexpr int64_t kN = 3072;
@@ -39,7 +43,16 @@ Figures MeasureRegistered() {
   };
   const auto by_hand = [&](benchmark::State& state) {
     dnnl::memory from(Plain({kK, kN}), CpuEngine(), plain.data());
-    dnnl::memory packed(descriptor.weights_desc(), CpuEngine());
+    // In huge pages, as ours are.
+    const size_t bytes = descriptor.weights_desc().get_size();
+    void* const mapping =
+        mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* start = mapping;
+    size_t room = bytes + kHugePage;
+    std::align(kHugePage, bytes, start, room);
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    dnnl::memory packed(descriptor.weights_desc(), CpuEngine(), start);
     dnnl::reorder(from, packed).execute(stream, from, packed);
     const void* const weights = packed.get_data_handle();
     const auto call = [&] {
@@ -47,6 +60,7 @@ Figures MeasureRegistered() {
     };
     call();
     for (auto _ : state) call();
+    munmap(mapping, bytes + kHugePage);
   };
   const std::vector<Timings> times = Interleave(
       {{through_cache(true), 8}, {by_hand, 8}, {through_cache(false), 4}}, 101);

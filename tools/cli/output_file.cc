@@ -4,10 +4,9 @@
 
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 
-#include "absl/strings/str_cat.h"
+#include "primcache/context.h"
 
 namespace primcache::cli {
 
@@ -18,19 +17,7 @@ absl::Status WriteOutput(const std::string& path, std::string_view text) {
     std::cout << text;
     return absl::OkStatus();
   }
-  std::error_code ignored;
-  const fs::file_status there = fs::symlink_status(path, ignored);
-  const bool in_place = fs::exists(there) && !fs::is_regular_file(there);
-  const std::string written =
-      in_place ? path : absl::StrCat(path, ".", getpid(), ".tmp");
-  std::ofstream file(written, std::ios::binary);
-  file << text;
-  file.close();
-  if (file && (in_place || std::rename(written.c_str(), path.c_str()) == 0))
-    return absl::OkStatus();
-  const int cause = errno;
-  if (!in_place) fs::remove(written, ignored);
-  return absl::ErrnoToStatus(cause != 0 ? cause : EIO, "cannot write " + path);
+  return internal::SaveText(path, text);
 }
 
 absl::Status CheckIsNoInput(const std::string& path,

@@ -1,0 +1,103 @@
+// Caller-made primitives.
+
+#include "primcache/custom.h"
+
+#include <string>
+
+#include "runtime/custom_binding.h"
+
+namespace primcache {
+namespace runtime {
+namespace {
+
+absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
+                              PrimitiveFactory factory) {
+  if (!runtime.Usable()) return runtime.status();
+  const CallState state(runtime);
+  const UntypedKey key(state.bits(), state.primitive_sort(), name,
+                       this_thread.session, get_cur_input_shape);
+  Worker& worker = state.worker();
+  if (store::Slot* slot = worker.table().FindNext(key)) {
+    runtime.store().CountHit(worker.table(), *slot);
+    return CustomBinding::Handle(slot->shared_from_this());
+  }
+  const store::KeyView view = View(key);
+  std::string shape;
+  ASSIGN_OR_RETURN(
+      const store::Resolved resolved,
+      runtime.store().Resolve(
+          worker.table(), {view, view, OpKind::kCustom, state.scope(shape)},
+          [&] { return MakeCustom(name, factory, state); },
+          [&](const store::Value& value) {
+            return std::make_shared<CustomBinding>(CachedPlan::Of(value),
+                                                   worker.id());
+          }));
+  return CustomBinding::Handle(resolved, runtime);
+}
+
+absl::Status Execute(Runtime& runtime, CustomBinding& binding,
+                     absl::Span<const Argument> arguments) {
+  if (!runtime.Usable()) return runtime.status();
+  const ops::Target& target = binding.plan().target;
+  const Lease lease(runtime);
+  Worker& worker = lease.worker();
+  if (worker.stream().engine() != target.engine) {
+    return absl::FailedPreconditionError("it was compiled for another engine");
+  }
+  const device::Team team(worker.stream().pool(), target.threads);
+  if (team.size() != target.threads) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it was compiled for ", target.threads, " threads but can have ",
+        team.size(), " here; call GetPrimitive() where it is to run"));
+  }
+  if (binding.BelongsTo(worker)) return binding.Run(runtime, worker, arguments);
+  CustomBinding borrowed(binding.plan(), worker.id());
+  borrowed.node = binding.node;
+  return borrowed.Run(runtime, worker, arguments);
+}
+
+}  // namespace
+}  // namespace runtime
+
+absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
+                                       PrimitiveFactory factory) {
+  absl::StatusOr<Primitive> primitive = device::Guard([&] {
+    return runtime::Get(runtime::Runtime::Of(context), key, factory);
+  });
+  if (primitive.ok()) return primitive;
+  return About("primitive", key, primitive.status());
+}
+
+absl::Status Primitive::Execute(Context& context,
+                                absl::Span<const Argument> arguments) const {
+  absl::Status status = device::Guard([&] {
+    return runtime::Execute(runtime::Runtime::Of(context), *binding_,
+                            arguments);
+  });
+  if (status.ok()) return status;
+  return About("caller-made primitive", status);
+}
+
+const_dnnl_primitive_desc_t Primitive::descriptor() const {
+  return binding_->plan().steps[0].primitive.get_primitive_desc();
+}
+
+dnnl::memory Primitive::ArgumentMemory(int id) const {
+  return binding_->MemoryOf(id);
+}
+
+std::shared_ptr<void>& Primitive::thread_state() const {
+  return binding_->thread_state();
+}
+
+const dnnl::engine& EngineOf(const Context& context) {
+  static const auto* const none = new dnnl::engine();
+  const runtime::Runtime& runtime = runtime::Runtime::Of(context);
+  return runtime.Usable() ? runtime.engine()->native() : *none;
+}
+
+dnnl::memory::desc Primitive::ArgumentDesc(int id) const {
+  return ops::Clone(binding_->Expected(id));
+}
+
+}  // namespace primcache

@@ -1,0 +1,139 @@
+#include "inspect/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "inspect/host_tensor.h"
+
+namespace primcache {
+namespace runtime {
+namespace {
+
+using Type = dnnl::memory::data_type;
+
+constexpr double kHalfTolerance = 0.02;
+
+bool IsHalf(const InspectedOp::Tensor& tensor) {
+  if (!tensor.memory) return false;
+  const Type type = tensor.memory.get_desc().get_data_type();
+  return type == Type::f16 || type == Type::bf16;
+}
+
+double ToleranceFor(const InspectedOp& op, const CompareOptions& options) {
+  return op.plan.IsCoarse() || std::ranges::any_of(op.tensors, IsHalf)
+             ? std::max(options.tolerance, kHalfTolerance)
+             : options.tolerance;
+}
+
+double RootMeanSquare(const std::vector<double>& values) {
+  double squares = 0;
+  for (double value : values)
+    squares += std::isfinite(value) ? value * value : 0;
+  return std::sqrt(squares / static_cast<double>(values.size()));
+}
+
+double Error(double value, double expected, bool nans_match) {
+  if (value == expected ||
+      (nans_match && std::isnan(value) && std::isnan(expected)))
+    return 0;
+  return std::isfinite(value - expected)
+             ? std::abs(value - expected)
+             : std::numeric_limits<double>::infinity();
+}
+
+std::vector<int64_t> IndexOf(size_t position, std::vector<int64_t> dims) {
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    const auto size = static_cast<size_t>(*dim);
+    *dim = static_cast<int64_t>(position % size);
+    position /= size;
+  }
+  return dims;
+}
+
+// The elements to compare, in row-major order.
+struct Expected {
+  std::vector<double> values;
+  // Empty if they are all there.
+  std::vector<size_t> positions = {};
+};
+
+Expected ExpectedOf(const ReferenceRun& reference, size_t tensor) {
+  if (reference.spots.empty()) return {ValuesOf(reference.tensors[tensor])};
+  const ops::Addresses row_major(
+      {DataType::kF32, reference.tensors[tensor].get_desc().get_dims()});
+  std::map<size_t, double> sorted;
+  for (const auto& [index, value] : reference.spots[tensor])
+    sorted[row_major[index]] = value;
+  Expected expected;
+  for (const auto& [position, value] : sorted) {
+    expected.positions.push_back(position);
+    expected.values.push_back(value);
+  }
+  return expected;
+}
+
+Mismatch CompareTensor(const InspectedOp::Tensor& output,
+                       const Expected& reference, double tolerance,
+                       bool nans_match) {
+  const std::vector<double> values = ValuesOf(output.memory);
+  const std::vector<double>& expected = reference.values;
+  const double usual = RootMeanSquare(expected);
+  const bool rounded =
+      !IsHalf(output) && output.memory.get_desc().get_data_type() != Type::f32;
+  Mismatch mismatch;
+  mismatch.output = output.name;
+  mismatch.elements = expected.size();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const size_t at = reference.positions.empty() ? i : reference.positions[i];
+    const double error = Error(values[at], expected[i], nans_match);
+    if (error == 0 || (std::isfinite(error) &&
+                       error <= tolerance * (std::abs(expected[i]) + usual) +
+                                    (rounded ? 1 : 0)))
+      continue;
+    mismatch.largest_error = std::max(mismatch.largest_error, error);
+    if (++mismatch.count > 1) continue;
+    mismatch.first_index = IndexOf(at, output.memory.get_desc().get_dims());
+    mismatch.first_value = values[at];
+    mismatch.first_expected = expected[i];
+  }
+  return mismatch;
+}
+
+}  // namespace
+
+std::vector<Mismatch> Compare(const InspectedOp& op,
+                              const ReferenceRun& reference,
+                              const CompareOptions& options) {
+  std::vector<Mismatch> mismatches;
+  for (size_t i = 0; i < op.tensors.size(); ++i) {
+    if (!op.tensors[i].output || !op.tensors[i].memory) continue;
+    Mismatch mismatch =
+        CompareTensor(op.tensors[i], ExpectedOf(reference, i),
+                      ToleranceFor(op, options), options.nans_match);
+    if (mismatch.count == 0) continue;
+    mismatch.op = LabelOf(op.plan).signature;
+    mismatch.implementation = op.plan.implementation;
+    mismatch.reference_implementation = reference.implementation;
+    mismatches.push_back(std::move(mismatch));
+  }
+  return mismatches;
+}
+
+}  // namespace runtime
+
+std::string ToString(const Mismatch& mismatch) {
+  return absl::StrCat(
+      absl::CHexEscape(mismatch.op), ": ", mismatch.count, " of ",
+      mismatch.elements, " elements of ", mismatch.output, " from ",
+      mismatch.implementation, " differ from those of ",
+      mismatch.reference_implementation, ", by up to ", mismatch.largest_error,
+      "; the first, at [", absl::StrJoin(mismatch.first_index, ", "), "], is ",
+      mismatch.first_value, " and not ", mismatch.first_expected);
+}
+
+}  // namespace primcache

@@ -1,0 +1,111 @@
+#include "inspect/reference_run.h"
+
+#include <cmath>
+#include <unordered_map>
+
+#include "device/team.h"
+#include "inspect/host_tensor.h"
+#include "ops/family.h"
+#include "ops/native.h"
+#include "plan/execution.h"
+#include "plan/verifier.h"
+#include "signature/errors.h"
+#include "signature/layout.h"
+
+namespace primcache::runtime {
+namespace {
+
+// Some tens of milliseconds' worth.
+constexpr int64_t kReads = 1 << 21;
+// The largest product or convolution that a reference kernel is given.
+constexpr int64_t kSmall = 1 << 12;
+
+void WorkOutByLoops(const Signature& op, std::span<const void* const> buffers,
+                    ReferenceRun& run) {
+  run.implementation = "plain loops";
+  ops::Values values(op, buffers);
+  for (const Operand& operand : op.operands) {
+    std::vector<ops::Spot>& spots = run.spots.emplace_back();
+    if (IsOutput(operand.arg))
+      spots = ops::SpotsOf(values, operand.arg, kReads);
+    for (auto& [index, value] : spots) {
+      if (operand.arg == Arg::kDst)
+        value = values.Finish({value, value, value}, index, 0).value;
+      value = ops::Saturated(operand.desc.type, value);
+    }
+    std::erase_if(spots,
+                  [](const ops::Spot& spot) { return std::isnan(spot.value); });
+  }
+}
+
+absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
+  Signature plain = op.plan.signature;
+  ReferenceRun run;
+  std::vector<const void*> buffers;
+  for (Operand& operand : plain.operands) {
+    const dnnl::memory& given = op.tensors[buffers.size()].memory;
+    operand.registered = false;
+    // oneDNN cannot move 4-bit values between most layouts.
+    if (BitWidth(operand.desc.type) >= 8) operand.desc.layout = {};
+    run.tensors.push_back(given ? CopyToHost(given, ops::Native(operand.desc))
+                                : given);
+
+    buffers.push_back(given ? run.tensors.back().get_data_handle() : nullptr);
+  }
+  plain.math = MathMode::kDefault;
+  const device::Team team(device::Engine::Cpu()->pool());
+  const ops::Target target = {device::Engine::Cpu(), team.size(),
+                              MathMode::kStrict};
+  const bool large = ops::FamilyOf(plain.kind)->compute_bound &&
+                     ElementCount(plain.Find(Arg::kDst)->dims) > kSmall;
+  // A reference must prove itself too, and apart from any context's counts.
+  static auto* const verifier = new ops::Verifier(/*enabled=*/true);
+  const absl::StatusOr<ops::Plan> other =
+      verifier->Compile(plain, target, [&](const ops::Kernel& kernel) {
+        return ops::AreRelated(kernel.implementation, op.plan.implementation) ||
+               (large && ops::IsReference(kernel.implementation));
+      });
+  if (absl::IsUnimplemented(other.status())) {
+    WorkOutByLoops(plain, buffers, run);
+    return run;
+  }
+  RETURN_IF_ERROR(other.status());
+  run.implementation = other->implementation;
+  RETURN_IF_ERROR(ops::Execution::RunOnce(*other, buffers));
+  return run;
+}
+
+absl::StatusOr<ReferenceRun> RunCustom(const InspectedOp& op) {
+  const dnnl::primitive_desc_base& descriptor = op.plan.reference;
+  if (!descriptor)
+    return absl::FailedPreconditionError(
+        "its handle is from before comparing was turned on");
+  ReferenceRun run = {descriptor.impl_info_str(), {}};
+  const dnnl::engine& engine = op.plan.target.engine->native();
+  std::unordered_map<int, dnnl::memory> arguments = {
+      {DNNL_ARG_SCRATCHPAD, {descriptor.scratchpad_desc(), engine}}};
+  for (const InspectedOp::Tensor& tensor : op.tensors) {
+    dnnl::memory& copy = run.tensors.emplace_back();
+    if (!tensor.memory) continue;
+    const dnnl::memory::desc wanted =
+        descriptor.query_md(dnnl::query::exec_arg_md, tensor.argument_id);
+    const bool described =
+        !wanted.is_zero() && wanted.get_size() != DNNL_RUNTIME_SIZE_VAL;
+    arguments[tensor.argument_id] = copy =
+        CopyTo(op.plan.target.engine, tensor.memory,
+               described ? wanted : tensor.memory.get_desc());
+  }
+  dnnl::stream stream = device::Stream::Make(op.plan.target.engine)->native();
+  dnnl::primitive(descriptor.get()).execute(stream, arguments);
+  stream.wait();
+  return run;
+}
+
+}  // namespace
+
+absl::StatusOr<ReferenceRun> RunReference(const InspectedOp& op) {
+  return op.plan.signature.kind == OpKind::kCustom ? RunCustom(op)
+                                                   : RunTyped(op);
+}
+
+}  // namespace primcache::runtime

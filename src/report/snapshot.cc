@@ -1,0 +1,147 @@
+#include "report/snapshot.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+#include <vector>
+
+#include "inspect/inspected_op.h"
+#include "nlohmann/json.hpp"
+#include "report/explain.h"
+#include "runtime/cached.h"
+
+namespace primcache::runtime {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+constexpr size_t kMostOps = 200;
+
+Json Limit(size_t limit) { return limit == kUnlimited ? Json() : Json(limit); }
+double Seconds(std::chrono::duration<double> time) { return time.count(); }
+
+Json WithCounters(const Counters& counters, Json object = Json::object()) {
+  object.update({{"hits", counters.hits},
+                 {"misses", counters.misses},
+                 {"compiles", counters.compiles},
+                 {"recompiles", counters.recompiles},
+                 {"evictions", counters.evictions},
+                 {"compile_seconds", Seconds(counters.compile_time)}});
+  return object;
+}
+
+Json List(const auto& items, auto convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+bool RepacksWeights(const ops::Plan& plan) {
+  return std::ranges::any_of(plan.steps, [&](const ops::Plan::Step& step) {
+    if (step.copied_bytes == 0) return false;
+    const ops::Plan::Memory& from = plan.memories[step.arguments[0].second];
+    return from.source == ops::Plan::Memory::Source::kOperand &&
+           plan.signature.operands[from.operand].arg == Arg::kWeights;
+  });
+}
+
+// Those that are flagged come first, and then the most used.
+Json Ops(std::vector<store::Listed> cached) {
+  std::erase_if(cached, [](const store::Listed& listed) {
+    return CachedPlan::In(*listed.node) == nullptr;
+  });
+  std::ranges::sort(cached, std::greater(), [](const store::Listed& listed) {
+    const ops::Plan& plan = CachedPlan::Of(*listed.node->value);
+    return std::pair(
+        ops::IsReference(plan.implementation) || RepacksWeights(plan),
+        listed.uses);
+  });
+  cached.resize(std::min(cached.size(), kMostOps));
+  return List(cached, [](const store::Listed& listed) -> Json {
+    const ops::Plan& plan = CachedPlan::Of(*listed.node->value);
+    const trace::Label label = LabelOf(plan);
+    return {{"kind", label.name},
+            {"signature", label.signature},
+            {"implementation", label.implementation},
+            {"device", label.device},
+            {"threads", plan.target.threads},
+            {"uses", listed.uses},
+            {"bytes", listed.node->bytes.load()},
+            {"compile_seconds", Seconds(listed.node->make_time)},
+            {"repacks_weights", RepacksWeights(plan)}};
+  });
+}
+
+}  // namespace
+
+std::string SnapshotJson(Runtime& runtime, bool last) {
+  const Stats stats = runtime.Report();
+  const std::vector<store::Miss> misses = runtime.store().RecentMisses();
+  const std::vector<store::Listed> cached = runtime.store().List();
+  const auto now = std::chrono::steady_clock::now();
+  Json json = {
+      {"primcache_snapshot", kFormatVersion},
+      {"process", getpid()},
+      {"context", runtime.id()},
+      {"time", Seconds(std::chrono::system_clock::now().time_since_epoch())},
+      {"interval_seconds", Seconds(std::chrono::milliseconds(
+                               runtime.settings().stats_interval_ms))},
+      {"last", last},
+      {"total", WithCounters(stats.total)},
+      {"primitives", stats.primitives},
+      {"entries", stats.entries},
+      {"capacity", Limit(stats.capacity)},
+      {"budget_bytes", Limit(stats.budget_bytes)},
+      {"onednn_cache_capacity", stats.onednn_cache_capacity},
+      {"onednn_cache_undercuts_budget", stats.onednn_cache_undercuts_budget},
+      {"sizes_learnt", stats.sizes_learnt}};
+  json["bytes"] = {{"total", stats.bytes.total()},
+                   {"primitives", stats.bytes.primitives},
+                   {"scratchpads", stats.bytes.scratchpads},
+                   {"front_tables", stats.bytes.front_tables},
+                   {"sessions", stats.bytes.sessions},
+                   {"pinned", stats.bytes.pinned}};
+  json["weights"] = {{"packs", stats.weights.packs},
+                     {"evictions", stats.weights.evictions},
+                     {"pack_seconds", Seconds(stats.weights.pack_time)},
+                     {"bytes", stats.weights.bytes},
+                     {"budget_bytes", Limit(stats.weights.budget_bytes)}};
+  json["ahead"] = {{"compiles", stats.ahead.compiles},
+                   {"compile_seconds", Seconds(stats.ahead.compile_time)},
+                   {"stand_in_calls", stats.ahead.stand_in_calls},
+                   {"pending", stats.ahead.pending}};
+  const VerifyStats& trials = stats.verification;
+  json["verification"] = {{"forms", trials.forms},
+                          {"wrong", trials.wrong},
+                          {"seconds", Seconds(trials.time)}};
+  json["verification"]["passed_over"] =
+      List(trials.passed_over, [](const auto& kernel) -> Json {
+        return {{"implementation", kernel.implementation},
+                {"signature", kernel.signature}};
+      });
+  json["by_kind"] = List(stats.by_kind, [](const auto& kind) {
+    return WithCounters(kind.second, {{"kind", Name(kind.first)}});
+  });
+  json["by_session"] = List(stats.by_session, [](const auto& item) {
+    const auto& [id, session] = item;
+    return WithCounters(session.counters,
+                        {{"session", id},
+                         {"entries", session.entries},
+                         {"bytes", session.bytes},
+                         {"budget_bytes", Limit(session.budget_bytes)}});
+  });
+  json["ops"] = Ops(cached);
+  json["recent_misses"] = List(misses, [&](const store::Miss& miss) -> Json {
+    return {{"signature", OpOf(miss.key)},
+            {"session", miss.session},
+            {"seconds_ago", Seconds(now - miss.when)},
+            {"compile_seconds", Seconds(miss.compile_time)},
+            {"why", Explain(miss, cached)}};
+  });
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace primcache::runtime

@@ -1,0 +1,73 @@
+#include "report/stats_file_writer.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "report/snapshot.h"
+
+namespace primcache::runtime {
+namespace {
+
+struct Claims {
+  static Claims& Get() {
+    static auto* const claims = new Claims();
+    return *claims;
+  }
+
+  process::Mutex mutex;
+  std::set<std::string> paths ABSL_GUARDED_BY(mutex);
+};
+
+}  // namespace
+
+ClaimedPath::ClaimedPath(const std::string& pattern) {
+  if (pattern.empty()) return;
+  // Absolute, since the process may change its directory.
+  const std::filesystem::path first = std::filesystem::absolute(
+      absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())}}));
+  path = first;
+  const process::Lock lock(Claims::Get().mutex);
+  for (int number = 2; !Claims::Get().paths.insert(path).second; ++number) {
+    path = std::filesystem::path(first).replace_extension(
+        absl::StrCat(".", number, first.extension().string()));
+  }
+}
+
+ClaimedPath::~ClaimedPath() {
+  const process::Lock lock(Claims::Get().mutex);
+  Claims::Get().paths.erase(path);
+}
+
+StatsFileWriter::StatsFileWriter(
+    Runtime& runtime, std::function<absl::Status(bool)> save_manifest)
+    : runtime_(runtime),
+      snapshot_(runtime.settings().stats_file),
+      metrics_(runtime.settings().metrics_file),
+      save_manifest_(std::move(save_manifest)),
+      ticker_(std::chrono::milliseconds(runtime.settings().stats_interval_ms),
+              [this](bool last) { Write(last); }) {}
+
+void StatsFileWriter::Write(bool last) {
+  const auto attempt = [&](bool& failing, auto save) {
+    const absl::Status status = device::Guard(save);
+    if (!std::exchange(failing, !status.ok()) && !status.ok())
+      runtime_.ReportFileError(status);
+  };
+  if (!snapshot_.path.empty())
+    attempt(failing_[0], [&] {
+      return internal::SaveText(snapshot_.path, SnapshotJson(runtime_, last));
+    });
+  if (!metrics_.path.empty())
+    attempt(failing_[1], [&] {
+      return internal::SaveText(metrics_.path,
+                                PrometheusText(runtime_.Report()));
+    });
+  attempt(failing_[2], [&] { return save_manifest_(last); });
+}
+
+}  // namespace primcache::runtime
