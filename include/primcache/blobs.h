@@ -1,10 +1,12 @@
-// Objects and primitives cached under a name, with the sessions, budget and
-// counters of a context. This is what paddle.h is built on; use it to give
-// another framework's kernels the interface that they expect.
+// A blob is an object or a primitive that is cached under a name. Blobs use a
+// context's sessions, budget and counters. paddle.h is built on this header;
+// use it to give another framework's kernels the cache interface that they
+// expect.
 //
 // A blob belongs to the session and the input shape that were current when it
-// was stored, and in the default session to that thread. Like any entry, it may
-// be evicted at any time. Everything here is thread-safe.
+// was stored. In the default session, it also belongs to the thread that stored
+// it. Like any entry, a blob may be evicted at any time. Everything here is
+// thread-safe.
 
 #ifndef PRIMCACHE_BLOBS_H_
 #define PRIMCACHE_BLOBS_H_
@@ -23,37 +25,43 @@ namespace primcache::blobs {
 
 struct Name {
   std::string_view text;
-  // Tells apart several blobs under one text, without building a string.
+  // Distinguishes several blobs with the same `text`, so that the caller need
+  // not build a new string for each.
   int part = 0;
-  // In the default session, shared by all threads and kept when they exit.
+  // If true, a blob in the default session is shared by all threads, and is
+  // kept when they exit.
   bool across_threads = false;
-  // Recorded when storing, for Erase(). No part of the key.
+  // Stored with the blob, so that Erase() can select it. Not part of the key.
   const void* owner = nullptr;
 };
 
 struct Object {
-  // Null if there is none. Holding it keeps it alive past its eviction.
+  // Null if no object has the name. Holding this pointer keeps the object alive
+  // after it is evicted.
   std::shared_ptr<void> value;
   const std::type_info* type = nullptr;
 };
 
-// Replaces any object of that name, and charges `bytes` to the budget.
+// Stores `object`, replacing any object with that name, and charges `bytes` to
+// the budget.
 absl::Status Set(Context& context, const Name& name, Object object,
                  size_t bytes);
 absl::StatusOr<Object> Get(Context& context, const Name& name);
 
-// As primcache::GetPrimitive(). Primitives and objects have separate names.
+// Works like primcache::GetPrimitive(). A primitive and an object may have the
+// same name without conflict.
 absl::StatusOr<Primitive> GetPrimitive(Context& context, const Name& name,
                                        PrimitiveFactory factory);
 absl::StatusOr<std::optional<Primitive>> FindPrimitive(Context& context,
                                                        const Name& name);
 
-// In every session: those stored with this owner, or all of them for null.
+// Erases the blobs that were stored with this `owner`, in every session. If
+// `owner` is null, erases all blobs.
 void Erase(Context& context, const void* owner);
 
 struct Counts {
-  size_t blobs = 0;   // In all sessions.
-  size_t shapes = 0;  // That have a blob in the current session.
+  size_t blobs = 0;   // Blobs in all sessions.
+  size_t shapes = 0;  // Input shapes with a blob in the current session.
 };
 Counts Count(Context& context);
 

@@ -1,9 +1,9 @@
-/* The C interface: primcache's stable binary boundary, in libprimcache_c.
+/* The C interface, in libprimcache_c. Its binary interface is stable.
  *
- * Every function is thread-safe, but for destroying a handle that is in use.
- * Each struct starts with its own size, so that it can grow: set that to
- * sizeof, and leave at zero what you do not need. The C++ headers that are
- * named below say more of each part. */
+ * Every function is thread-safe, except that you must not destroy a handle that
+ * is in use. Structs with a `struct_size` field can grow in later versions: set
+ * that field to the struct's sizeof, and set the fields that you do not need to
+ * zero. Each section below names the C++ header that has the details. */
 
 #ifndef PRIMCACHE_C_API_H_
 #define PRIMCACHE_C_API_H_
@@ -31,9 +31,10 @@ typedef enum primcache_status {
   PRIMCACHE_FAILED = 6
 } primcache_status;
 
-/* Why this thread's last failed call failed. Valid until its next one does. */
+/* The error message of the calling thread's last failed call. The string is
+ * valid until another call fails on this thread. */
 const char* primcache_last_error(void);
-/* Of the library, such as "0.2.0". */
+/* The library's version, such as "0.3.0". */
 const char* primcache_version(void);
 
 /* Contexts: context.h. */
@@ -44,8 +45,9 @@ typedef struct primcache_context primcache_context;
 #define PRIMCACHE_ON 1
 #define PRIMCACHE_OFF (-1)
 
-/* What is zero takes its PRIMCACHE_* variable, and without that its default. To
- * turn caching off, call primcache_set_capacity() with 0. */
+/* A field that is zero takes the value of its PRIMCACHE_* environment variable
+ * or, if that is unset, its default. So to turn caching off, call
+ * primcache_set_capacity() with 0. */
 typedef struct primcache_options {
   size_t struct_size;
   size_t capacity;
@@ -59,7 +61,7 @@ typedef struct primcache_options {
   const char* metrics_file;
 } primcache_options;
 
-/* `options` may be null. Destroying null does nothing. */
+/* `options` may be null. Destroying a null context does nothing. */
 primcache_status primcache_context_create(const primcache_options* options,
                                           primcache_context** context);
 void primcache_context_destroy(primcache_context* context);
@@ -68,10 +70,12 @@ primcache_status primcache_set_capacity(primcache_context* context,
                                         size_t primitives);
 primcache_status primcache_set_budget(primcache_context* context, size_t bytes);
 primcache_status primcache_clear(primcache_context* context);
-/* PRIMCACHE_UNLIMITED evicts nothing, and 0 everything. */
+/* Frees the scratchpads, and evicts until at most `keep_bytes` remain.
+ * PRIMCACHE_UNLIMITED evicts nothing, and 0 evicts everything. */
 primcache_status primcache_trim(primcache_context* context, size_t keep_bytes);
 
-/* Sessions: session.h. The first three are the calling thread's. */
+/* Sessions: session.h. The session, the input shape and the shape capacity are
+ * settings of the calling thread. */
 
 #define PRIMCACHE_DEFAULT_SESSION 0
 #define PRIMCACHE_CLEARING_SESSION (-1)
@@ -85,9 +89,10 @@ primcache_status primcache_set_session_budget(primcache_context* context,
 primcache_status primcache_drop_session(primcache_context* context,
                                         int64_t session);
 
-/* Registered weights: weights.h. The values are not copied. `release`, if there
- * is one, is called once with `owner` when they are no longer read, on any
- * thread, and at once if the call fails. */
+/* Registered weights: weights.h. The values are not copied. If `release` is not
+ * null, primcache calls release(owner) once, on any thread, when it no longer
+ * needs the values. If creating or updating fails, it calls release(owner)
+ * immediately. */
 
 typedef struct primcache_weights primcache_weights;
 
@@ -99,28 +104,32 @@ primcache_status primcache_weights_update(primcache_weights* weights,
                                           void (*release)(void*), void* owner);
 void primcache_weights_destroy(primcache_weights* weights);
 
-/* Ops: ops.h. A tensor is on the context's device, and has any strides that are
- * not negative. DLPack does not say how large a buffer is, so that cannot be
- * checked. docs/ops.md lists the names, such as "eltwise_relu". */
+/* Ops: ops.h. Each tensor must be on the context's device, and may have any
+ * strides that are not negative. DLPack does not give a buffer's size, so
+ * primcache cannot check it. docs/ops.md lists the algorithm names, such as
+ * "eltwise_relu". */
 
-/* One of the two. */
+/* An op's weights. Set either `tensor` or `weights`, and leave the other
+ * null. */
 typedef struct primcache_operand {
   const DLTensor* tensor;
   const primcache_weights* weights;
 } primcache_operand;
 
-/* In a list, each is `struct_size` bytes after the one before. */
+/* In an array of post-ops, each element starts `struct_size` bytes after the
+ * previous one. */
 typedef struct primcache_post_op {
   size_t struct_size;
   const char* algorithm;
-  /* Here zero means zero, also for "sum" and "eltwise_hardswish". */
+  /* Zero means zero here, not the algorithm's default, even for "sum" and
+   * "eltwise_hardswish". primcache_post_op_set_usual() sets the defaults. */
   float alpha;
   float beta;
-  /* Of a binary one. */
+  /* The second operand of a binary post-op. */
   const DLTensor* operand;
 } primcache_post_op;
 
-/* Sets alpha and beta to the usual ones for the algorithm. */
+/* Sets alpha and beta to the defaults for the post-op's algorithm. */
 primcache_status primcache_post_op_set_usual(primcache_post_op* post_op);
 
 typedef struct primcache_sizes {
@@ -128,7 +137,8 @@ typedef struct primcache_sizes {
   size_t count;
 } primcache_sizes;
 
-/* What is optional in any op. An op refuses what it has no use for. */
+/* The optional arguments of all ops. An op returns an error if you set a field
+ * that does not apply to it. */
 typedef struct primcache_attributes {
   size_t struct_size;
   const DLTensor* bias;
@@ -146,7 +156,8 @@ typedef struct primcache_attributes {
   const DLTensor* shift;
   const DLTensor* mean;
   const DLTensor* variance;
-  /* Quantization. The second is for the second source of a binary op. */
+  /* Quantization. `second_src_scale` is for the second source of a binary
+   * op. */
   const DLTensor* src_scale;
   const DLTensor* second_src_scale;
   const DLTensor* weights_scale;
@@ -165,7 +176,7 @@ typedef struct primcache_attributes {
   const DLTensor* projection;
 } primcache_attributes;
 
-/* In each, `attributes` may be null. */
+/* In every op, `attributes` may be null. */
 primcache_status primcache_matmul(primcache_context* context,
                                   const DLTensor* src,
                                   primcache_operand weights,
@@ -210,7 +221,7 @@ primcache_status primcache_binary(primcache_context* context,
                                   const char* algorithm, const DLTensor* first,
                                   const DLTensor* second, const DLTensor* dst,
                                   const primcache_attributes* attributes);
-/* `scales` is null, or has one for each source. */
+/* `scales` is null, or has one value for each source. */
 primcache_status primcache_sum(primcache_context* context,
                                const DLTensor* sources, size_t count,
                                const DLTensor* dst, const float* scales);
@@ -242,7 +253,8 @@ primcache_status primcache_rnn(primcache_context* context, const char* cell,
                                const DLTensor* dst,
                                const primcache_attributes* attributes);
 
-/* Statistics: stats.h. A snapshot has all the rest. */
+/* Statistics: stats.h. For the figures that this struct lacks, save a
+ * snapshot. */
 
 typedef struct primcache_stats {
   size_t struct_size;
@@ -266,15 +278,17 @@ primcache_status primcache_save_snapshot(primcache_context* context,
 primcache_status primcache_save_metrics(primcache_context* context,
                                         const char* path);
 
-/* The profiler: profiler.h. Stopping saves the trace, unless `path` is null. If
- * that fails, stopping again with another path saves the same trace. */
+/* The profiler: profiler.h. primcache_profiler_stop() saves the trace, unless
+ * `path` is null. If saving fails, call it again with another path to save the
+ * same trace. */
 
 primcache_status primcache_profiler_start(int collecting);
 primcache_status primcache_profiler_toggle(int collecting);
 primcache_status primcache_profiler_stop(const char* path);
 
-/* Manifests: warm_up.h. Warming blocks; the option `manifest` does it in the
- * background. `weights` are packed too, and `progress` may be null. */
+/* Manifests: warm_up.h. primcache_warm_up() blocks until the manifest's ops are
+ * compiled and `weights` are packed; `progress` may be null. To warm up in the
+ * background instead, set `manifest` in primcache_options. */
 
 typedef struct primcache_warm_progress {
   size_t struct_size;

@@ -1,4 +1,4 @@
-// A context owns a cache: its primitives, sessions, limits and counters.
+// A context owns one cache, with its plans, sessions, limits and counters.
 //
 // Every method is thread-safe and may be called while ops run. A context must
 // outlive the calls that use it.
@@ -26,69 +26,83 @@ class Runtime;
 }  // namespace runtime
 #pragma GCC visibility push(default)
 
-// A field that is left unset takes the value of its environment variable, and
-// without that its default.
+// A context's settings. A field that is left unset takes the value of its
+// environment variable or, if that is unset too, its default.
 struct Options {
   // The most compiled primitives to keep. 0 turns caching off.
-  // PRIMCACHE_CAPACITY; 4096.
+  // PRIMCACHE_CAPACITY; default 4096.
   std::optional<size_t> capacity = {};
-  // For primitives, scratchpads, front tables and session state together.
-  // PRIMCACHE_BUDGET; 256 MiB.
+  // The most memory to keep for primitives, scratchpads, front tables and
+  // session state together.
+  // PRIMCACHE_BUDGET; default 256 MiB.
   std::optional<size_t> budget_bytes = {};
-  // For the packed copies of registered weights.
-  // PRIMCACHE_WEIGHT_BUDGET; 4 GiB.
+  // The most memory to keep for the packed copies of registered weights.
+  // PRIMCACHE_WEIGHT_BUDGET; default 4 GiB.
   std::optional<size_t> weight_budget_bytes = {};
-  // Scales what the budget is charged for each primitive, from 1 to 10,000.
-  // Sizes are learnt as the process runs, so this is seldom needed.
-  // PRIMCACHE_ESTIMATE_PERCENT; 100.
+  // Scales the size that each primitive is charged to the budget, as a
+  // percentage from 1 to 10,000. primcache measures sizes as the process runs,
+  // so this is seldom needed.
+  // PRIMCACHE_ESTIMATE_PERCENT; default 100.
   std::optional<size_t> estimate_percent = {};
   // Turns oneDNN's own process-wide cache off for the life of the context.
-  // While that is on it keeps what we evict, so the budget cannot hold. But
-  // without it, other code that re-creates primitives is 10 to 50 times slower.
-  // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; false.
+  // While oneDNN's cache is on, it keeps primitives that primcache has evicted,
+  // so the budget cannot hold. While it is off, other code in the process is 10
+  // to 50 times slower at re-creating a primitive.
+  // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; default false.
   std::optional<bool> take_over_onednn_cache = {};
-  // Calls malloc_trim() when glibc holds on to much freed memory, but no more
-  // often than keeps other threads waiting for 2% of their time.
-  // PRIMCACHE_RETURN_MEMORY; true.
+  // Returns freed memory to the system when glibc is holding much of it.
+  // malloc_trim() delays other threads' allocations, so short trims are limited
+  // to 20% of the elapsed time, and long trims to 2%.
+  // PRIMCACHE_RETURN_MEMORY; default true.
   std::optional<bool> return_memory = {};
-  // inspect.h names their variables, none of which is read for one that is set.
-  // Both are off by default.
+  // Argument dumps, and comparison with a reference. Both are off by default.
+  // inspect.h lists their environment variables. If you set one of these
+  // fields, all of that field's variables are ignored.
   std::optional<DumpOptions> dump = {};
   std::optional<CompareOptions> compare = {};
-  // Where ops run outside a StreamScope.
-  // PRIMCACHE_DEVICE, with a name for Device::Select(); the CPU.
+  // The device that ops run on outside a StreamScope.
+  // PRIMCACHE_DEVICE, a name that Device::Select() accepts; default the CPU.
   std::optional<Device> device = {};
-  // Files that a thread keeps up, with a last write when the context or the
-  // process ends: a JSON snapshot for `primcache top`, and Prometheus text.
-  // "%p" stands for the process ID. PRIMCACHE_STATS_FILE and
-  // PRIMCACHE_METRICS_FILE; none.
+  // Files that a background thread rewrites at each interval, and once more
+  // when the context or the process ends. `stats_file` is a JSON snapshot for
+  // `primcache top`, and `metrics_file` is Prometheus text. "%p" in a path is
+  // replaced by the process ID. A named pipe that nothing is reading is an
+  // error; the write does not wait for a reader.
+  // PRIMCACHE_STATS_FILE and PRIMCACHE_METRICS_FILE; default none.
   std::optional<std::string> stats_file = {};
   std::optional<std::string> metrics_file = {};
-  // From 10 to 86,400,000. PRIMCACHE_STATS_INTERVAL_MS; 1000.
+  // The interval between writes of those two files, from 10 to 86,400,000.
+  // PRIMCACHE_STATS_INTERVAL_MS; default 1000.
   std::optional<size_t> stats_interval_ms = {};
-  // Told, on any thread, when a file that these options name cannot be read or
-  // written. Ops go on. It must not make or destroy a context. Standard error
-  // if empty.
+  // Called, on any thread, when a file that these options name cannot be read
+  // or written. Ops keep running. The callback must not create or destroy a
+  // context. If it is empty, the error goes to standard error.
   std::function<void(const absl::Status&)> on_file_error = {};
-  // A manifest to warm up from in the background, if it is there, and to keep
-  // up. PRIMCACHE_MANIFEST; none.
+  // The path of a manifest. If the file exists, the context compiles its ops in
+  // the background. The context also saves the ops of this run to the file. An
+  // op that a run does not use has its count halved and rounded down, and is
+  // dropped at zero.
+  // PRIMCACHE_MANIFEST; default none.
   std::optional<std::string> manifest = {};
-  // A matmul or an inner product with a new number of rows runs at once on a
-  // stand-in, while a thread compiles its own primitive. The two can differ in
-  // the last bits of a result. PRIMCACHE_COMPILE_IN_BACKGROUND; false.
+  // Lets a matmul or an inner product with a new number of rows run at once,
+  // while a background thread compiles the op's own primitive. Meanwhile the op
+  // runs on a stand-in: a matmul that takes the number of rows at run time. The
+  // results of the two primitives can differ in the last bits.
+  // PRIMCACHE_COMPILE_IN_BACKGROUND; default false.
   std::optional<bool> compile_in_background = {};
-  // The first time that a form of op gets a kernel, runs the kernel on made-up
-  // values, and passes it over if it is wrong. docs/ops.md says what a form is.
-  // PRIMCACHE_VERIFY_KERNELS; true.
+  // Tests each kernel on generated values before its first use for a form of op
+  // (a signature without its sizes), and uses another kernel if the results are
+  // wrong. docs/ops.md describes these trials.
+  // PRIMCACHE_VERIFY_KERNELS; default true.
   std::optional<bool> verify_kernels = {};
 };
 
-// Reads a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
+// Parses a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
 absl::StatusOr<size_t> ParseByteSize(std::string_view text);
 
 enum class ClearDepth {
   kContext,
-  // oneDNN's own cache too, for the whole process.
+  // Also clears oneDNN's own cache, which the whole process shares.
   kWithOneDnnCache,
 };
 
@@ -100,52 +114,55 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // Not OK if a setting is malformed, or if the headers of primcache or of
-  // oneDNN are not those of its library. Every op then returns this status.
+  // Returns an error if a setting is malformed, or if the loaded primcache or
+  // oneDNN library does not match the headers that were compiled against. Every
+  // op then returns the same error.
   absl::Status status() const;
-  // Options::device, as it was resolved. If status() is not OK, it is named
-  // "none" and can do nothing.
+  // The device that was chosen for Options::device. If status() is an error,
+  // this is an unusable device named "none".
   const Device& device() const;
 
-  // Frees the session's entries, and each primitive that only it used. The ID
-  // may be used again.
+  // Frees the session's entries, and each primitive that only this session
+  // used. The ID may be used again.
   void DropSession(SessionId id);
-  // Frees every entry, primitive, scratchpad and packed copy. Counters, limits
-  // and registrations stay.
+  // Frees every entry, primitive, scratchpad and packed copy of weights.
+  // Counters and limits are kept, and Weights handles stay valid.
   void Clear(ClearDepth depth = ClearDepth::kContext);
   // Frees every thread's scratchpad, evicts until at most `keep_bytes` are
-  // charged to the budget, and gives free memory back to the system. A thread
-  // that is inside an op lets go of its part when the op ends.
+  // charged to the budget, and returns free memory to the system. A thread that
+  // is running an op releases its memory when that op ends.
   void Trim(size_t keep_bytes = kUnlimited);
 
-  // These take effect before they return.
+  // Each new limit takes effect before the call returns.
   void SetCapacity(size_t primitives);
   void SetBudget(size_t bytes);
   void SetWeightBudget(size_t bytes);
-  // Within the context's budget, until the session is dropped.
+  // Limits one session's memory, until the session is dropped. The context's
+  // budget still applies too.
   void SetSessionBudget(SessionId id, size_t bytes);
 
-  // For the ops that start after these return.
+  // The new options apply to ops that start after the call returns.
   absl::Status SetDump(DumpOptions options);
   absl::Status SetCompare(CompareOptions options);
 
-  // Waits for the warm-up from Options::manifest, and for the compiles and the
-  // measuring of sizes in the background. A WarmUp of your own has its Wait().
+  // Waits for the warm-up from Options::manifest, for background compiles and
+  // for background measurements of primitive sizes. To wait for a WarmUp that
+  // you created, call WarmUp::Wait().
   void AwaitBackgroundWork();
 
   Stats GetStats() const;
-  // The statistics with the most used ops and the latest misses, explained, as
-  // versioned JSON.
+  // Returns versioned JSON with the statistics, the most used ops, and the
+  // latest misses with the reason for each.
   std::string Snapshot() const;
-  // The statistics in Prometheus's text format.
+  // Returns the statistics in Prometheus's text format.
   std::string Metrics() const;
-  // These two replace the file in one step, or leave it as it was.
+  // Each replaces its file atomically. On failure, the file is unchanged.
   absl::Status SaveSnapshot(const std::string& path) const;
   absl::Status SaveMetrics(const std::string& path) const;
 
  private:
   friend class runtime::Runtime;
-  // With the version of the caller's headers.
+  // `major` and `minor` are the version of the headers that the caller used.
   Context(const Options& options, int major, int minor);
 
   std::shared_ptr<runtime::Runtime> runtime_;

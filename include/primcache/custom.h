@@ -1,7 +1,8 @@
-// Caller-made primitives, for what the typed ops do not cover. They have the
-// same sessions, limits and counters. This header includes oneDNN's.
+// Caches oneDNN primitives that the caller describes, for ops that ops.h does
+// not cover. These caller-made primitives use the same sessions, limits and
+// counters as typed ops. This header includes oneDNN's.
 //
-// Thread-safe, but for the two methods that are for one thread.
+// Thread-safe, except for Primitive::ArgumentMemory() and thread_state().
 
 #ifndef PRIMCACHE_CUSTOM_H_
 #define PRIMCACHE_CUSTOM_H_
@@ -27,11 +28,12 @@ class CustomBinding;
 
 // One argument of an execution. `id` is a DNNL_ARG_* value.
 struct Argument {
-  // A buffer laid out as the primitive asks. Its size is checked.
+  // A buffer in the layout that the primitive expects. Execute() checks its
+  // size.
   Argument(int arg, const void* buffer, size_t size)
       : id(arg), data(buffer), bytes(size) {}
-  // A memory object, as scales, zero points and run-time dims need. Its
-  // descriptor is checked.
+  // A oneDNN memory object, which is required for scales, zero points and
+  // tensors with run-time dims. Execute() checks its descriptor.
   Argument(int arg, const dnnl::memory& object)
       : id(arg), memory(object.get(/*allow_empty=*/true)) {}
 
@@ -41,27 +43,30 @@ struct Argument {
   dnnl_memory_t memory = nullptr;
 };
 
-// Keeps a compiled primitive alive, even past its eviction or its context.
+// A handle to a compiled primitive. The handle keeps the primitive alive even
+// after it is evicted or its context is destroyed.
 class Primitive {
  public:
-  // Supplies the scratchpad itself. Any thread may call this; it is cheapest on
-  // the one that got the handle.
+  // Runs the primitive. Leave the scratchpad out of `arguments`: primcache
+  // supplies it. Any thread may call this, but the call is cheapest on the
+  // thread that got the handle.
   absl::Status Execute(Context& context,
                        absl::Span<const Argument> arguments) const;
 
-  // What the primitive expects of an argument; empty if oneDNN does not say.
+  // The descriptor that the primitive expects for argument `id`. Empty if
+  // oneDNN does not report one.
   dnnl::memory::desc ArgumentDesc(int id) const;
-  // Valid while this handle lives.
+  // The primitive's descriptor, which is valid while this handle exists.
   const_dnnl_primitive_desc_t descriptor() const;
 
-  // A memory object for an argument, the same each time, to point at a buffer.
-  // Execute() need not check its descriptor. Only for the thread that got the
-  // handle.
+  // Returns a memory object for argument `id`, which you can point at your
+  // buffer. Every call returns the same object, so Execute() can skip checking
+  // its descriptor. Call this only on the thread that got the handle.
   dnnl::memory ArgumentMemory(int id) const;
 
-  // A place for what the caller keeps beside the primitive, such as memory
-  // objects. It is only for the thread that got the handle, and is freed with
-  // that thread's entry.
+  // Storage for the caller's own data about this primitive, such as memory
+  // objects. The data is freed with the thread's entry. Call this only on the
+  // thread that got the handle.
   std::shared_ptr<void>& thread_state() const;
 
  private:
@@ -72,41 +77,44 @@ class Primitive {
   std::shared_ptr<runtime::CustomBinding> binding_;
 };
 
-// Builds a descriptor on `engine` with `attributes`, which it may add to. They
-// ask for a user scratchpad, without which threads corrupt each other's
-// results. An exception comes back as a status.
+// Builds a primitive descriptor on `engine`. The factory must pass `attributes`
+// to the descriptor, and may add to them first. The attributes select oneDNN's
+// user scratchpad mode, without which threads would corrupt each other's
+// results. If the factory throws, the exception is returned as a status.
 using PrimitiveFactory =
     absl::FunctionRef<absl::StatusOr<dnnl::primitive_desc_base>(
         const dnnl::engine& engine, dnnl::primitive_attr& attributes)>;
 
-// The primitive that `key` names in the current session, made by `factory` if
-// there is none. The key must cover all that the factory reads; the engine,
-// the thread count and the math mode are added to it. Since a key may mean
-// something else elsewhere, sessions do not share these primitives.
+// Returns the primitive that is cached under `key` in the current session. If
+// there is none, compiles the descriptor that `factory` builds. The key must
+// include every value that the factory depends on; primcache adds the engine,
+// the thread count and the math mode. Sessions do not share these primitives,
+// because a key may mean something else in another session.
 absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
                                        PrimitiveFactory factory);
 
-// The engine of the calling thread's ops. Empty if the context's status is not
-// OK.
+// The engine that the calling thread's ops run on. Empty if the context's
+// status is not OK.
 const dnnl::engine& EngineOf(const Context& context);
 
-// The embedder's own engine, for Options::device. Each engine object has its
-// own entries.
+// Wraps your own engine as a Device, for Options::device. Two engine objects
+// never share entries.
 absl::StatusOr<Device> AdoptEngine(const dnnl::engine& engine);
-// The embedder's own in-order stream, for a StreamScope. Adopt it once, not for
-// each op.
+// Wraps your own in-order stream, for use in a StreamScope. Adopt a stream once
+// and reuse the result; do not adopt it again for each op.
 absl::StatusOr<DeviceStream> AdoptStream(const dnnl::stream& stream);
 const dnnl::stream& NativeStream(const DeviceStream& stream);
 
 // The oneDNN descriptor of a typed op, for use without the cache.
 struct NativeOp {
   dnnl::primitive_desc_base descriptor;
-  // The DNNL_ARG_* value and the descriptor of each operand, in their order.
+  // The DNNL_ARG_* value and the memory descriptor of each operand, in the
+  // order of the signature's operands.
   std::vector<std::pair<int, dnnl::memory::desc>> arguments;
 };
 
-// Fails where the op is more than one primitive over the caller's buffers.
-// The descriptor asks for a user scratchpad.
+// Builds the oneDNN descriptor for `signature`, in user scratchpad mode. Fails
+// if the op cannot run as a single primitive directly on the caller's buffers.
 absl::StatusOr<NativeOp> ToNative(const Signature& signature,
                                   const dnnl::engine& engine);
 

@@ -1,8 +1,9 @@
 // Where ops run: a device, its streams and its memory.
 //
-// An op runs on its context's device and has finished when it returns, unless a
-// StreamScope says otherwise. Its tensors must be in that device's memory.
-// Handles are cheap to copy, and thread-safe unless a comment says less.
+// Outside a StreamScope, an op runs on its context's device and has finished
+// when the call returns. An op's tensors must be in the memory of the device
+// that it runs on. The classes here are handles that are cheap to copy, and are
+// thread-safe unless their comments say otherwise.
 
 #ifndef PRIMCACHE_DEVICE_H_
 #define PRIMCACHE_DEVICE_H_
@@ -32,16 +33,19 @@ using ThreadPool = dnnl::threadpool_interop::threadpool_iface;
 
 enum class DeviceKind { kCpu, kXpu };
 
-// A tensor that owns its buffer, which the host may be unable to read. Copies
-// share the buffer. Keep one until the work that uses it is done.
+// A tensor that owns its buffer in device memory, which the host may be unable
+// to read. Copies of a DeviceTensor share the buffer. Keep at least one copy
+// until the work that uses the buffer is done.
 class DeviceTensor : public Tensor {
  public:
   DeviceTensor() = default;
-  // There is no move, which would leave a view of a buffer behind.
+  // Moving copies instead. A real move would leave the source pointing at a
+  // buffer that it no longer keeps alive.
   DeviceTensor(const DeviceTensor&) = default;
   DeviceTensor& operator=(const DeviceTensor&) = default;
 
-  // Keeps the buffer alive, as the `owner` of Weights for one.
+  // A pointer that keeps the buffer alive. For example, pass it as the `owner`
+  // of a Weights.
   const std::shared_ptr<const void>& owner() const { return owner_; }
 
  private:
@@ -56,28 +60,31 @@ class DeviceStream;
 
 class Device {
  public:
-  // "cpu", "xpu", "xpu:1", or "auto" for an XPU if there is one. An error for a
-  // missing XPU says whether the oneDNN build or the hardware is lacking.
+  // `name` is "cpu", "xpu" (an Intel GPU), "xpu:1", or "auto" for an XPU if
+  // there is one and the CPU otherwise. If a requested XPU is missing, the
+  // error says whether the cause is the oneDNN build or the hardware.
   static absl::StatusOr<Device> Select(std::string_view name);
   // Every device that Select() can give, the CPU first.
   static absl::StatusOr<std::vector<Device>> List();
-  // The CPU, with oneDNN's work on `pool`. Needs a threadpool build of oneDNN.
+  // The CPU, with oneDNN's parallel work running on `pool`. Needs a threadpool
+  // build of oneDNN.
   static absl::StatusOr<Device> OnThreadPool(std::shared_ptr<ThreadPool> pool);
 
   DeviceKind kind() const;
-  // -1 for an embedder's own GPU engine.
+  // The device's index among those of its kind, or -1 for a GPU engine from
+  // AdoptEngine().
   int index() const;
-  // As Select() takes it.
+  // The device's name, in the syntax that Select() accepts.
   std::string name() const;
-  // For people: the processor's model, and oneDNN's runtime for it.
+  // Text for display: the processor's model, and oneDNN's runtime for it.
   std::string description() const;
   // Why "auto" fell back to the CPU. Empty if it did not.
   const std::string& fallback_cause() const { return fallback_cause_; }
-  // True for an XPU, and for the CPU in a SYCL build of oneDNN: work is queued,
-  // and tensors belong in memory from Allocate().
+  // True for an XPU, and for the CPU in a SYCL build of oneDNN. Such a device
+  // queues its work, and its tensors should be in memory from Allocate().
   bool asynchronous() const;
 
-  // The values are not set.
+  // Allocates a tensor in this device's memory. Its values are uninitialized.
   absl::StatusOr<DeviceTensor> Allocate(const TensorDesc& desc) const;
   absl::StatusOr<DeviceStream> NewStream() const;
   // Waits for every stream of this device.
@@ -92,19 +99,21 @@ class Device {
   std::string fallback_cause_;
 };
 
-// Runs its work in order. One thread at a time may give it work; any may wait.
-// The last handle waits for what is left.
+// A queue of work for one device, which runs in order. Only one thread at a
+// time may submit work, but any thread may wait. Destroying the last handle
+// waits for the remaining work.
 class DeviceStream {
  public:
   Device device() const;
 
-  // Both tensors have one type, shape and layout. A copy takes its turn among
-  // the stream's work, so both buffers must stay until Wait() has returned.
+  // The two tensors must have the same type, shape and layout. The copy is
+  // queued behind the stream's earlier work, so both buffers must stay valid
+  // until Wait() has returned.
   absl::Status CopyToDevice(const ConstTensor& host, const Tensor& to) const;
   absl::Status CopyToHost(const ConstTensor& from, const Tensor& host) const;
 
-  // Returns when the work given so far is done, with any error that the
-  // runtime reports.
+  // Waits for all the work submitted so far, and returns any error that the
+  // device's runtime reports.
   absl::Status Wait() const;
 
  private:
@@ -116,9 +125,10 @@ class DeviceStream {
 };
 
 // Until the scope ends, the calling thread's ops in every context go to
-// `stream` and its device, and may be unfinished when they return. The library
-// keeps their primitives, packed weights and scratchpads; the caller keeps
-// their tensors. Scopes nest. Destroy one on the thread that made it.
+// `stream` and its device, and may be unfinished when their calls return. The
+// library keeps each op's primitives, packed weights and scratchpad alive; the
+// caller must keep its tensors alive. Scopes nest. Destroy a scope on the
+// thread that made it.
 class StreamScope {
  public:
   [[nodiscard]] explicit StreamScope(DeviceStream stream);

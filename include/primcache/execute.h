@@ -1,4 +1,4 @@
-// Ops given as data: run a signature, or ask how it would be run.
+// Runs an op that is given as a signature, or reports how it would run.
 // Thread-safe.
 
 #ifndef PRIMCACHE_EXECUTE_H_
@@ -15,21 +15,24 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
-// As the typed call for the same op, with which it shares entries. There is a
-// buffer for each operand, in their order, and outputs' are written; a
-// registered one takes Weights::buffer().
+// Runs the op as its typed call in ops.h would, and shares entries with that
+// call. Give one buffer for each operand, in the signature's order. The op
+// writes to the buffers of its outputs. For a registered operand, pass
+// Weights::buffer().
 absl::Status Execute(Context& context, const Signature& signature,
                      std::span<const Buffer> buffers);
 
 struct Description {
-  // With its defaults filled in and each Layout::Any() resolved. Operands keep
-  // their order. A layout that only oneDNN can express stays Any.
+  // The signature with its defaults filled in, and with each Layout::Any()
+  // replaced by the layout that the kernel prefers. Operands keep their order.
+  // A layout stays Any if Layout cannot express oneDNN's choice.
   Signature signature;
   // oneDNN's name for the kernel, such as "brg_matmul:avx2".
   std::string implementation;
-  // Whether that is a reference kernel, which can be 1,000 times slower.
+  // Whether the kernel is a reference kernel, which can be 1,000 times slower.
   bool reference = false;
-  // Whether each call must copy a tensor to a layout that the kernel takes.
+  // Whether each call must stage a tensor, that is, copy it to or from a layout
+  // that the kernel accepts.
   bool copies = false;
 };
 

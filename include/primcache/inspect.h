@@ -1,9 +1,11 @@
-// Looking at ops as they run: argument dumps, and comparison with a reference.
-// Neither moves a counter or shows in a trace. These are plain values, for
-// Options or for Context::SetDump() and SetCompare().
+// Options for inspecting ops as they run: argument dumps, and comparison with a
+// reference. Neither feature changes the cache's counters or appears in a
+// trace. The structs are plain values, to put in Options or to pass to
+// Context::SetDump() and SetCompare().
 //
-// A sink is called on the op's thread, so on many at once. Ops that it runs are
-// not dumped, compared or profiled.
+// A sink is a callback that receives the reports. It is called on the thread
+// that runs the op, so many threads may call it at once. Ops that a sink runs
+// are not dumped, compared or profiled.
 
 #ifndef PRIMCACHE_INSPECT_H_
 #define PRIMCACHE_INSPECT_H_
@@ -20,21 +22,23 @@ namespace primcache {
 #pragma GCC visibility push(default)
 
 struct DumpOptions {
-  // 0 is off. 1 names the op; 2 adds types, dims, layouts and the device; 3
-  // adds values. PRIMCACHE_DUMP_OP_ARGS.
+  // 0 turns dumps off. 1 prints the op's name; 2 adds types, dims, layouts and
+  // the device; 3 adds values. PRIMCACHE_DUMP_OP_ARGS.
   int level = 0;
-  // All if empty. PRIMCACHE_DUMP_OPS, such as "matmul,custom".
+  // The kinds of op to dump, or empty for all kinds.
+  // PRIMCACHE_DUMP_OPS, such as "matmul,custom".
   std::vector<OpKind> ops = {};
-  // Shown for each tensor.
+  // The most values to print for each tensor.
   size_t most_values = 16;
-  // If set, level 3 also saves each tensor there as a .npy file.
+  // If set, level 3 also saves each tensor in this directory as a .npy file.
   // PRIMCACHE_DUMP_DIR.
   std::string directory = {};
-  // Gets one record for each op. Standard error if empty.
+  // Receives one record for each op. If empty, records go to standard error.
   std::function<void(std::string_view record)> sink = {};
 };
 
-// An output that differs from the reference's.
+// Describes an output tensor that differs from the reference result. `count` of
+// its `elements` elements are bad.
 struct Mismatch {
   std::string op;  // The signature, or a caller-made primitive's key.
   std::string implementation;
@@ -46,25 +50,26 @@ struct Mismatch {
   std::vector<int64_t> first_index;
   double first_value = 0;
   double first_expected = 0;
-  // Infinite if a NaN or an infinity is wrong.
+  // Infinite if a mismatch involves a NaN or an infinity.
   double largest_error = 0;
 };
 
 std::string ToString(const Mismatch& mismatch);
 
-// An element is bad if it is further from the reference's than
-//   tolerance x (|that| + the root mean square of the reference's tensor).
-// An integer may be off by 1 more. Under 16-bit floats or a relaxed math mode,
-// the tolerance is at least 0.02.
+// An element is bad if it differs from the reference value by more than
+//   tolerance x (|reference value| + root mean square of reference tensor).
+// An integer may be off by 1 more than that. For 16-bit floats or a relaxed
+// math mode, the tolerance is at least 0.02.
 struct CompareOptions {
   // PRIMCACHE_COMPARE.
   bool enabled = false;
-  // All if empty. PRIMCACHE_COMPARE_OPS.
+  // The kinds of op to compare, or empty for all kinds. PRIMCACHE_COMPARE_OPS.
   std::vector<OpKind> ops = {};
   double tolerance = 1e-4;
   // If false, a NaN is bad even where the reference has one too.
   bool nans_match = true;
-  // Standard error if empty. The op itself succeeds.
+  // Receives each mismatch. If empty, mismatches go to standard error. An op
+  // with a mismatch still succeeds.
   std::function<void(const Mismatch&)> sink = {};
 };
 

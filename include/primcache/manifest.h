@@ -1,8 +1,9 @@
-// A list of ops to compile before they are needed, with how hot each is. It
-// holds signatures only, so it suits any machine and any version of oneDNN.
-// docs/formats.md describes the file.
+// A manifest lists ops to compile before they are needed, with a count of uses
+// for each. It holds only signatures, so it works on any machine and with any
+// version of oneDNN. docs/formats.md describes the file.
 //
-// A plain value: any number of threads may read one, while none changes it.
+// A Manifest is a plain value. Any number of threads may read one, provided
+// that no thread changes it.
 
 #ifndef PRIMCACHE_MANIFEST_H_
 #define PRIMCACHE_MANIFEST_H_
@@ -29,34 +30,36 @@ class Manifest {
 
   // The typed ops that `context` has cached, in all sessions.
   static Manifest Of(const Context& context);
-  // An error names the line, or says that the file is from a newer primcache.
+  // On failure, the error names the bad line, or says that the file is from a
+  // newer primcache.
   static absl::StatusOr<Manifest> Parse(std::string_view text);
   static absl::StatusOr<Manifest> Load(const std::string& path);
 
-  // These add to the uses of an op that is listed already.
+  // If an op is already listed, these add to its count of uses.
   void Add(const Signature& signature, uint64_t uses = 1);
   void Merge(const Manifest& other);
-  // Adds `pattern` with each star replaced by first, first + step and so on up
-  // to last, as in "matmul src=f32:*x384 weights=f32:384x64 dst=f32:*x64".
-  // Adds nothing if any of them is not a valid op.
+  // Adds one op for each of the sizes first, first + step and so on up to last.
+  // The size replaces every `*` in `pattern`, as in
+  //   matmul src=f32:*x384 weights=f32:384x64 dst=f32:*x64
+  // If any size gives an invalid op, nothing is added.
   absl::Status AddRange(std::string_view pattern, int64_t first, int64_t last,
                         int64_t step = 1);
 
   size_t size() const { return entries_.size(); }
-  // The hottest first.
+  // The listed ops, the most used first.
   std::vector<Entry> entries() const;
 
   std::string Text() const;
-  // Replaces the file in one step, or leaves it as it was.
+  // Replaces the file atomically. On failure, the file is unchanged.
   absl::Status Save(const std::string& path) const;
 
  private:
-  // By their text.
+  // Keyed by the signature's text.
   std::map<std::string, Entry> entries_;
 };
 
-// The least multiple of `multiple` that is at least `size`. A multiple below 1
-// leaves the size as it is.
+// Rounds `size` up to a multiple of `multiple`. If `multiple` is below 1,
+// returns `size` unchanged.
 constexpr int64_t RoundUpToBucket(int64_t size, int64_t multiple) {
   return multiple < 1 ? size : size + (multiple - size % multiple) % multiple;
 }

@@ -1,9 +1,11 @@
-// The typed ops. Each finds or compiles its primitive and runs it on the
-// caller's buffers. docs/ops.md has the formulas and output sizes.
+// The typed ops. Each call finds its op's plan in the cache, or compiles one,
+// and runs the plan on the caller's buffers. docs/ops.md has the formulas and
+// output sizes.
 //
-// All are thread-safe. An op that is refused says why, and has written nothing
-// and changed nothing in the cache. An output must not overlap another tensor,
-// unless the op is marked "in place": there dst may be the very same as src.
+// All are thread-safe. If an op is refused, the status says why, and the call
+// has written no output and changed nothing in the cache. An output must not
+// overlap another tensor. The exception is an op that "may run in place", whose
+// dst may be exactly the same tensor as its src.
 
 #ifndef PRIMCACHE_OPS_H_
 #define PRIMCACHE_OPS_H_
@@ -23,8 +25,8 @@ namespace primcache {
 // A step that an op applies to its result before storing it.
 class PostOp {
  public:
-  // An eltwise algorithm, or kAccumulate with its scale as alpha.
-  // What is left out has the algorithm's usual value.
+  // An eltwise algorithm, or kAccumulate with its scale as alpha. If alpha or
+  // beta is left out, it takes the algorithm's default from docs/ops.md.
   PostOp(Algorithm algorithm, float alpha, float beta)
       : desc_{algorithm, alpha, beta} {}
   PostOp(Algorithm algorithm, float alpha)
@@ -62,18 +64,19 @@ class PostOp {
   ConstTensor operand_;
 };
 
-// Applied in order. Up to four take no allocation.
+// Post-ops are applied in order. A list of up to four needs no allocation.
 using PostOps = absl::InlinedVector<PostOp, 4>;
 
-// A quantized value q stands for scale x (q - zero point). Each of these has
-// one element, or the rank of its tensor with sizes that are 1 or the same. For
-// the weights, a plain list has a value for each output channel. For a matmul's
-// weights, [K / group, N] has one for each group of rows. docs/ops.md lists the
-// shapes and types that are refused.
+// A quantized value q represents scale x (q - zero point). Each scale and zero
+// point either has one element, or has the same rank as the tensor that it
+// applies to, with each dim equal to 1 or to that tensor's dim. For weights, a
+// 1-D tensor gives one value for each output channel. For a matmul's weights,
+// the shape [K / group, N] gives values for each group of rows. docs/ops.md
+// lists the shapes and types that are allowed.
 //
-// On a CPU without VNNI, int8 products are added in pairs in 16 bits, and
-// saturate silently. There, keep weights within -63 to 63, and even for a
-// convolution with an s8 src. See docs/ops.md.
+// On a CPU without VNNI, oneDNN adds pairs of int8 products in 16 bits, and the
+// sums saturate silently. On such a CPU, keep weights within -63 to 63. For a
+// convolution with an s8 src, also use only even weights. See docs/ops.md.
 struct Quantization {
   ConstTensor src_scale = {};
   ConstTensor weights_scale = {};
@@ -103,32 +106,36 @@ absl::Status InnerProduct(Context& context, const ConstTensor& src,
                           const ConstTensor& weights, const Tensor& dst,
                           const LinearOptions& options = {});
 
-// Each list has a value for each spatial dim, or one for all, or is empty.
+// Each Dims field has one value for each spatial dim, or a single value for all
+// of them, or is empty.
 struct ConvolutionOptions {
   ConstTensor bias = {};
   Dims strides = {};    // 1 if empty.
-  Dims dilations = {};  // 1, which is no gaps, if empty.
+  Dims dilations = {};  // 1 (no dilation) if empty.
   Dims pad_begin = {};  // 0 if empty.
-  Dims pad_end = {};    // As pad_begin if empty.
+  Dims pad_end = {};    // The same as pad_begin if empty.
   int64_t groups = 1;
   PostOps post_ops = {};
   Quantization quantization = {};
   MathMode math = MathMode::kDefault;
 };
 
-// Over 1 to 3 spatial dims: src[N, IC, ...] to dst[N, OC, ...]. Weights are
-// [OC, IC / groups, ...] or [groups, OC / groups, IC / groups, ...].
+// Convolves src[N, IC, ...] into dst[N, OC, ...], over 1 to 3 spatial dims.
+// The shape of the weights is either [OC, IC / groups, ...] or
+// [groups, OC / groups, IC / groups, ...].
 absl::Status Convolution(Context& context, const ConstTensor& src,
                          const ConstTensor& weights, const Tensor& dst,
                          const ConvolutionOptions& options = {});
 
-// The transpose of a convolution, with weights shaped as for one from src's
-// channels to dst's. A framework's output padding comes off pad_end.
+// A transposed convolution. The weights have the same shape as for a
+// Convolution() from src's channels to dst's channels. To get a framework's
+// output padding, subtract it from pad_end.
 absl::Status Deconvolution(Context& context, const ConstTensor& src,
                            const ConstTensor& weights, const Tensor& dst,
                            const ConvolutionOptions& options = {});
 
-// The lists are as for a convolution, so strides are 1 if left out.
+// The Dims fields work as in ConvolutionOptions, so strides default to 1, not
+// to the window size.
 struct PoolingOptions {
   Algorithm algorithm = Algorithm::kMaxPool;
   Dims kernel = {};
@@ -142,8 +149,8 @@ struct PoolingOptions {
 absl::Status Pooling(Context& context, const ConstTensor& src,
                      const Tensor& dst, const PoolingOptions& options);
 
-// Applies an eltwise `function`, such as Algorithm::kRelu or
-// {Algorithm::kClip, 0, 6}. In place.
+// Applies an eltwise `function` to each element, such as Algorithm::kRelu or
+// {Algorithm::kClip, 0, 6}. May run in place.
 absl::Status Eltwise(Context& context, const ConstTensor& src,
                      const Tensor& dst, const PostOp& function,
                      const PostOps& post_ops = {});
@@ -155,7 +162,7 @@ struct SoftmaxOptions {
   Quantization quantization = {};  // dst_scale only.
 };
 
-// In place.
+// Softmax or log-softmax along one axis. May run in place.
 absl::Status Softmax(Context& context, const ConstTensor& src,
                      const Tensor& dst, const SoftmaxOptions& options = {});
 
@@ -168,8 +175,9 @@ struct ReorderOptions {
 absl::Status Reorder(Context& context, const ConstTensor& src,
                      const Tensor& dst, const ReorderOptions& options = {});
 
-// dst = scale x (src - mean) / sqrt(variance + epsilon) + shift. Without a mean
-// and a variance, those of src are used. All four are f32.
+// dst = scale x (src - mean) / sqrt(variance + epsilon) + shift. If the mean
+// and variance are left out, they are computed from src. The scale, shift, mean
+// and variance are all f32. With `rms`, the mean is not subtracted.
 struct NormalizationOptions {
   ConstTensor scale = {};
   ConstTensor shift = {};
@@ -177,13 +185,16 @@ struct NormalizationOptions {
   ConstTensor variance = {};
   float epsilon = 1e-5F;
   int64_t groups = 1;     // Group normalization only.
-  bool rms = false;       // Layer normalization only: leaves the mean in.
+  bool rms = false;       // RMS norm, for layer normalization only.
   PostOps post_ops = {};  // For batch normalization, one kRelu at most.
-  Quantization quantization = {};  // dst_scale only, and not for batch.
+  // Only dst_scale is allowed, and not for batch normalization.
+  Quantization quantization = {};
 };
 
-// Over all but dim 1; over the last dim; and over groups of dim 1 with the dims
-// after it. In place.
+// Batch normalization works over all dims except dim 1. Layer normalization
+// works over the last dim. Group normalization splits dim 1 into groups, and
+// works over each group together with the dims after it. All three may run in
+// place.
 absl::Status BatchNormalization(Context& context, const ConstTensor& src,
                                 const Tensor& dst,
                                 const NormalizationOptions& options = {});
@@ -196,18 +207,19 @@ absl::Status GroupNormalization(Context& context, const ConstTensor& src,
 
 struct BinaryOptions {
   PostOps post_ops = {};
-  // Both or neither, of one element each.
+  // Give both scales or neither. Each has one element.
   ConstTensor first_scale = {};
   ConstTensor second_scale = {};
 };
 
-// The sources broadcast as in NumPy. In place, over the first.
+// Applies a binary `algorithm` to each pair of elements. The sources broadcast
+// as in NumPy. May run in place, with dst the same as `first`.
 absl::Status Binary(Context& context, Algorithm algorithm,
                     const ConstTensor& first, const ConstTensor& second,
                     const Tensor& dst, const BinaryOptions& options = {});
 
-// Each source times its scale, or 1 if there are none. In place, over the
-// first.
+// Adds up the sources, each multiplied by its scale. If `scales` is empty,
+// every scale is 1. May run in place, with dst the same as the first source.
 absl::Status Sum(Context& context, absl::Span<const ConstTensor> sources,
                  const Tensor& dst, absl::Span<const float> scales = {});
 
@@ -215,32 +227,34 @@ absl::Status Concat(Context& context, absl::Span<const ConstTensor> sources,
                     const Tensor& dst, int64_t axis);
 
 struct ReductionOptions {
-  // For kReduceNorm and the algorithms after it.
+  // `p` and `epsilon` apply only to the kReduceNorm and kReducePower algorithms
+  // and their floored variants.
   float p = 2;
   float epsilon = 0;
   PostOps post_ops = {};
 };
 
-// Over the dims in which dst, which has the rank of src, has size 1.
+// Reduces src over each dim in which dst has size 1. dst has the same rank as
+// src.
 absl::Status Reduction(Context& context, Algorithm algorithm,
                        const ConstTensor& src, const Tensor& dst,
                        const ReductionOptions& options = {});
 
-// To dst's spatial size, by kNearest or kInterpolate, with pixels sampled at
-// their centres.
+// Resizes src to dst's spatial size, sampling pixels at their centres.
+// `algorithm` is kNearest or kInterpolate.
 absl::Status Resampling(Context& context, Algorithm algorithm,
                         const ConstTensor& src, const Tensor& dst,
                         const PostOps& post_ops = {});
 
-// Multiplies what is negative by `slope`, which broadcasts as in NumPy, and is
-// a float if src is.
+// Multiplies each negative element by `slope`, which broadcasts as in NumPy. If
+// src has a float type, `slope` must have one too.
 absl::Status Prelu(Context& context, const ConstTensor& src,
                    const ConstTensor& slope, const Tensor& dst);
 
 // dst = src / (k + alpha x the window's mean square) ^ beta.
 struct LrnOptions {
   Algorithm algorithm = Algorithm::kAcrossChannels;
-  int64_t size = 5;  // Odd.
+  int64_t size = 5;  // The window's size, which must be odd.
   float alpha = 1e-4F;
   float beta = 0.75F;
   float k = 1;
@@ -249,18 +263,21 @@ struct LrnOptions {
 absl::Status Lrn(Context& context, const ConstTensor& src, const Tensor& dst,
                  const LrnOptions& options = {});
 
-// Deals the `groups` parts of `axis` into each other, as ShuffleNet does.
+// Splits `axis` into `groups` equal parts and interleaves their elements, as
+// ShuffleNet's channel shuffle does.
 absl::Status Shuffle(Context& context, const ConstTensor& src,
                      const Tensor& dst, int64_t groups, int64_t axis = 1);
 
-// With L layers, D directions, G gates, a batch of N, and H hidden units that
-// are projected to P (or P = H).
+// In the shapes below, L is the number of layers, D of directions, G of gates
+// and H of hidden units. N is the batch size. P is the size of an LSTM's
+// projection, or H if there is no projection.
 struct RnnOptions {
   Direction direction = Direction::kForward;
-  Algorithm activation = Algorithm::kNone;  // Of kVanillaRnn; kTanh if unset.
+  // For kVanillaRnn only. kTanh if unset.
+  Algorithm activation = Algorithm::kNone;
   ConstTensor bias = {};       // [L, D, G, H]; G + 1 for kGruLinearBeforeReset.
   ConstTensor src_state = {};  // [L, D, N, P]; zeros if absent.
-  ConstTensor src_cell = {};   // [L, D, N, H], with src_state for an LSTM.
+  ConstTensor src_cell = {};   // [L, D, N, H]; for an LSTM, with src_state.
   Tensor dst_state = {};
   Tensor dst_cell = {};
   ConstTensor peephole = {};    // [L, D, 3, H], for an LSTM.
@@ -268,8 +285,9 @@ struct RnnOptions {
   MathMode math = MathMode::kDefault;
 };
 
-// Runs `cell` over src[T, N, C] with weights[L, D, C, G, H] and
-// state_weights[L, D, P, G, H], giving dst[T, N, P], or 2 P if concatenated.
+// Runs `cell` over src[T, N, C], which has T time steps of C channels, with
+// weights[L, D, C, G, H] and state_weights[L, D, P, G, H]. dst is [T, N, P], or
+// [T, N, 2 x P] for Direction::kBothConcatenated.
 absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
                  const ConstTensor& weights, const ConstTensor& state_weights,
                  const Tensor& dst, const RnnOptions& options = {});

@@ -1,9 +1,10 @@
-// Paddle's oneDNN context and handler, under Paddle's names, over primcache's
-// sessions, budget and counters. docs/paddle.md maps one to the other.
+// Paddle's oneDNN context and handler classes, under Paddle's names, built on
+// primcache's sessions, budget and counters. docs/paddle.md lists the
+// differences from Paddle's own classes.
 //
 // As in Paddle, and unlike the rest of primcache, failures are exceptions.
-// OneDNNContext is thread-safe. A handler, and what it returns, is for the
-// thread that made it.
+// OneDNNContext is thread-safe. Use a handler, and anything that it returns,
+// only on the thread that made the handler.
 
 #ifndef PRIMCACHE_PADDLE_H_
 #define PRIMCACHE_PADDLE_H_

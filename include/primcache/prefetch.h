@@ -1,4 +1,5 @@
-// Stages the next batches on the device while the current one computes.
+// Copies the next batches of input to the device while the current batch is
+// being computed.
 //
 // A loader is not thread-safe: one thread at a time may use it.
 
@@ -19,22 +20,25 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
-// Gives the next batch, or none at the end. The tensors are in host memory, and
-// must stay until the next call. It is called on the loader's thread, and never
-// again after an error or the end. An exception counts as an error.
+// Returns the next batch, or nullopt at the end of the input. The tensors are
+// in host memory, and must stay valid until the next call. The source is called
+// on the loader's thread, and is never called again after an error or the end.
+// An exception counts as an error.
 using BatchSource =
     std::function<absl::StatusOr<std::optional<std::vector<ConstTensor>>>()>;
 
 struct PrefetchOptions {
-  // What a tensor is converted to. What is unset stays as it is.
+  // The type and layout to convert a tensor to. If a field is unset, the tensor
+  // keeps its own type or layout.
   struct Format {
     std::optional<DataType> type = {};
     std::optional<Layout> layout = {};
   };
 
-  // How many batches may be staged ahead, from 1 to 1,024.
+  // How many batches may be loaded ahead, from 1 to 1,024.
   size_t depth = 2;
-  // For the first tensors of each batch, in order.
+  // formats[i] applies to tensor i of each batch. Tensors past the end of this
+  // list are not converted.
   std::vector<Format> formats = {};
 };
 
@@ -42,19 +46,21 @@ class PrefetchLoader {
  public:
   using Batch = std::span<const Tensor>;
 
-  // Starts a thread, which stages on the device of the calling thread's ops and
-  // converts in its session. `context` must outlive the loader.
+  // Starts the loader's thread. Batches go to the device that the calling
+  // thread's ops run on, and conversions run in the calling thread's current
+  // session. `context` must outlive the loader.
   PrefetchLoader(Context& context, BatchSource source,
                  PrefetchOptions options = {});
-  // Waits for a call of the source that is under way, and for the work that may
-  // be using a batch.
+  // Waits for any call of the source that is in progress, and for any queued
+  // work that may be using a batch.
   ~PrefetchLoader();
   PrefetchLoader(const PrefetchLoader&) = delete;
   PrefetchLoader& operator=(const PrefetchLoader&) = delete;
 
-  // The source's batches in order, and then for ever its error or none. A batch
-  // may be given to ops until the next call; its buffers are reused once that
-  // work is done.
+  // Returns the source's batches in order. After the source fails or ends,
+  // every call returns the source's error or nullopt. You may pass a batch to
+  // ops until the next call of Next(). The loader reuses the batch's buffers
+  // once those ops have finished.
   absl::StatusOr<std::optional<Batch>> Next();
 
  private:

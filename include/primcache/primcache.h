@@ -1,5 +1,6 @@
-// All that a kernel needs for the typed ops. Each header says what in it is
-// thread-safe. No namespace named `internal` is for callers.
+// Includes everything that is needed to call the typed ops. Each header states
+// what in it is thread-safe. Do not use anything in a namespace named
+// `internal`. docs/glossary.md defines the terms that these headers use.
 
 #ifndef PRIMCACHE_PRIMCACHE_H_
 #define PRIMCACHE_PRIMCACHE_H_

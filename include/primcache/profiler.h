@@ -21,15 +21,15 @@ struct Recording;
 #pragma GCC visibility push(default)
 
 struct ProfilerOptions {
-  // False to start toggled off.
+  // Set to false to start with collection toggled off.
   bool collecting = true;
-  // Past either limit, events are dropped and counted. One takes 40 bytes, and
-  // its op's signature is kept once for each thread.
+  // Past either limit, events are dropped and counted. An event takes 40 bytes.
+  // In addition, each thread stores each op's signature once.
   size_t events_per_thread = size_t{1} << 18;
   size_t events_in_all = size_t{1} << 22;
 };
 
-// The executions of one op.
+// Totals over all the executions of one op.
 struct OpSummary {
   // The signature, or a caller-made primitive's key.
   std::string op;
@@ -40,19 +40,20 @@ struct OpSummary {
   std::chrono::nanoseconds compile_time{0};
 };
 
-// What was recorded between a start and a stop. Immutable.
+// The events recorded between Profiler::Start() and Stop(). Immutable.
 class Trace {
  public:
-  // Writes Chrome trace JSON, as Kineto does. A failure leaves any file that
-  // was at `path` as it was.
+  // Writes Chrome trace JSON in the dialect of Kineto, PyTorch's profiler
+  // library. On failure, any existing file at `path` is unchanged. A named pipe
+  // that nothing is reading is an error.
   absl::Status Save(const std::string& path) const;
 
-  // The costliest first.
+  // The totals for each op, the costliest first, as data or as a text table.
   std::vector<OpSummary> ByOp() const;
   std::string Table(size_t most_rows = 20) const;
 
   uint64_t dropped_events() const;
-  // One for each child profiler that failed.
+  // One warning for each child profiler that failed.
   const std::vector<std::string>& warnings() const;
 
  private:
@@ -63,19 +64,21 @@ class Trace {
   std::shared_ptr<const trace::Recording> recording_;
 };
 
-// Start, toggle and stop take turns. Each fails if called from a child
-// profiler's method or from a sink.
+// Calls to Start(), toggleCollectionDynamic() and Stop() run one at a time.
+// Each fails if it is called from a child profiler's method, or from the sink
+// of a dump or a comparison.
 class Profiler {
  public:
-  // Made on first use, and never destroyed.
+  // The profiler is created on first use, and never destroyed.
   static Profiler& Instance();
   static bool Exists();
 
   absl::Status Start(const ProfilerOptions& options = {});
-  // An op or a range is recorded, whole, if collection is on when it begins.
-  // Asking for the present state does nothing.
+  // Turns collection on or off. An op or a range is recorded in full if
+  // collection is on when it begins. Toggling to the current state does
+  // nothing.
   absl::Status toggleCollectionDynamic(bool enable);
-  // Waits for the ops being recorded to end.
+  // Waits for the ops that are being recorded to end, and returns the trace.
   absl::StatusOr<Trace> Stop();
 
  private:
@@ -85,7 +88,8 @@ class Profiler {
   State* const state_;
 };
 
-// Records its lifetime as a named span. Destroy it on the thread that made it.
+// Adds a named span to the trace, from the object's construction to its
+// destruction. Destroy the object on the thread that made it.
 class ProfiledRange {
  public:
   [[nodiscard]] explicit ProfiledRange(std::string_view name);

@@ -1,14 +1,14 @@
-// Sessions decide who shares a cache entry and when it goes.
+// Sessions decide which threads share a cache entry, and when it is freed.
 //
 //   kDefaultSession   Each thread has its own entries, until it exits.
 //   kClearingSession  Entries are grouped by the current input shape. Past the
-//                     shape capacity, the least recently used group goes.
+//                     shape capacity, the least recently used group is freed.
 //   any other ID      Threads share entries until Context::DropSession().
 //
-// Everything here reads or changes the calling thread's own settings, which
-// apply to every context, so all of it is thread-safe. A new thread starts in
-// the default session. Prefer a SessionScope; the setters are for a framework
-// that has no scope to put one in.
+// Everything here reads or changes only the calling thread's settings, so all
+// of it is thread-safe. The settings apply to every context. A new thread
+// starts in the default session. Prefer a SessionScope; the setters are for
+// frameworks that have no suitable scope to hold one.
 
 #ifndef PRIMCACHE_SESSION_H_
 #define PRIMCACHE_SESSION_H_
@@ -28,12 +28,14 @@ inline constexpr SessionId kClearingSession = -1;
 void set_cur_session_id(SessionId id);
 SessionId get_cur_session_id();
 
-// Any text that tells this request's input shapes from others'. The view that
-// the getter returns lasts until the shape is next set.
+// The input shape is any text that distinguishes this request's input shapes
+// from those of other requests. The clearing session groups its entries by this
+// text. The view that the getter returns is valid until the shape is next set.
 void set_cur_input_shape(std::string_view shape);
 std::string_view get_cur_input_shape();
 
-// How many input shapes the clearing session keeps: 1 at first, and at least 1.
+// How many input shapes the clearing session keeps. The default and the minimum
+// are both 1.
 void set_cur_shape_capacity(size_t capacity);
 size_t get_cur_shape_capacity();
 
@@ -43,7 +45,7 @@ size_t get_cur_shape_capacity();
 class SessionScope {
  public:
   [[nodiscard]] explicit SessionScope(SessionId id);
-  // The clearing session, with this input shape and shape capacity.
+  // Enters the clearing session, with this input shape and shape capacity.
   [[nodiscard]] SessionScope(std::string_view input_shape,
                              size_t shape_capacity);
   ~SessionScope();

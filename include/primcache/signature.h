@@ -1,8 +1,8 @@
 // A signature describes an op completely, as plain data. The cache key and the
 // primitive are made from it and from nothing else.
 //
-// Kernels seldom need this header: the calls in ops.h make their own
-// signatures. It serves programs that handle ops as data.
+// Most callers do not need this header, because the calls in ops.h make their
+// own signatures. It is for programs that handle ops as data.
 //
 // These are plain values, and the functions are thread-safe.
 
@@ -45,7 +45,7 @@ enum class OpKind : uint8_t {
   kRnn,
 };
 
-// The part that a tensor plays in an op.
+// The role of a tensor in an op.
 enum class Arg : uint8_t {
   kSrc,  // One for each source of a binary op, a sum or a concat.
   kWeights,
@@ -111,7 +111,7 @@ enum class Algorithm : uint8_t {
   kLessEqual,
   kGreater,
   kGreaterEqual,
-  // The post-op that adds alpha times what dst held before.
+  // The post-op that adds alpha times the previous contents of dst.
   kAccumulate,
   kSoftmax,
   kLogSoftmax,
@@ -133,7 +133,7 @@ enum class Algorithm : uint8_t {
   // Local response normalization.
   kAcrossChannels,
   kWithinChannel,
-  // A layer normalization that leaves the mean in.
+  // A layer normalization that does not subtract the mean.
   kRmsNorm,
   // Recurrent cells.
   kVanillaRnn,
@@ -142,7 +142,7 @@ enum class Algorithm : uint8_t {
   kGruLinearBeforeReset,
 };
 
-// The order in which a recurrent op takes its steps.
+// The order in which a recurrent op goes through its time steps.
 enum class Direction : uint8_t {
   kForward,
   kBackward,
@@ -150,7 +150,8 @@ enum class Direction : uint8_t {
   kBothSummed,
 };
 
-// The narrower types that oneDNN may compute an f32 op in.
+// Which narrower type oneDNN may use internally to compute an f32 op. The
+// manual calls a mode that allows a narrower type "relaxed".
 enum class MathMode : uint8_t {
   kDefault,  // oneDNN's process-wide setting at the time of the call.
   kStrict,
@@ -163,7 +164,7 @@ enum class MathMode : uint8_t {
 struct Operand {
   Arg arg = Arg::kSrc;
   TensorDesc desc = {};
-  // Whether it is given as registered Weights.
+  // Whether the tensor is passed as registered Weights.
   bool registered = false;
 
   friend bool operator==(const Operand&, const Operand&) = default;
@@ -175,8 +176,8 @@ struct PostOpDesc {
   float beta = 0;
 };
 
-// An op reads the fields that its call in ops.h has; the rest must keep their
-// defaults.
+// Each kind of op uses only the fields that match the parameters of its call in
+// ops.h. All other fields must keep their defaults.
 struct Signature {
   OpKind kind = OpKind::kCustom;
   std::vector<Operand> operands = {};
@@ -197,26 +198,27 @@ struct Signature {
   MathMode math = MathMode::kDefault;
   std::vector<PostOpDesc> post_ops = {};
 
-  // The first tensor that plays `arg`, or null.
+  // The first operand whose role is `arg`, or null if there is none.
   const TensorDesc* Find(Arg arg) const;
   TensorDesc* Find(Arg arg);
 };
 
-// Field by field, with floats compared by their bits.
+// Compares every field. Floats are compared by their bit patterns.
 bool operator==(const Signature& a, const Signature& b);
 
-// Whether ops write the tensor that plays `arg`.
+// Whether ops write to a tensor whose role is `arg`.
 bool IsOutput(Arg arg);
 
-// The lossless one-line form, such as
+// Convert to and from one line of text that loses nothing, such as
 //   matmul src=f32:16x384 weights=f32:384x64:ba dst=f32:16x64
 // docs/formats.md has the grammar.
 std::string ToString(const Signature& signature);
 std::string ToString(const TensorDesc& desc);
 absl::StatusOr<Signature> ParseSignature(std::string_view text);
 
-// The names that the text form uses, for any enum in this header and for
-// DataType. Where oneDNN has a name for the thing, it is the same.
+// Convert between a value and its name in a signature's text, for DataType and
+// every enum in this header. If oneDNN has a name for the value, primcache uses
+// the same name.
 template <typename Enum>
 std::string_view Name(Enum value);
 template <typename Enum>

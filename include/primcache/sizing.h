@@ -1,4 +1,4 @@
-// For sizing a cache without running it.
+// Estimates a cache's memory and hit rate without compiling or running ops.
 
 #ifndef PRIMCACHE_SIZING_H_
 #define PRIMCACHE_SIZING_H_
@@ -13,13 +13,14 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
-// What a budget is charged for a primitive of this kernel, such as
-// "brg_matmul:avx2", without our own records of it. Thread-safe.
+// Estimates the bytes that a budget is charged for one primitive that uses the
+// kernel `implementation`, such as "brg_matmul:avx2". The estimate leaves out
+// the cache's own bookkeeping. Thread-safe.
 size_t EstimateBytes(OpKind kind, std::string_view implementation,
                      int post_ops);
 
-// A context's own eviction policy, over IDs that stand for primitives. For one
-// thread at a time.
+// Simulates a cache with the same eviction policy as a context, using IDs in
+// place of primitives. Not thread-safe.
 class CacheModel {
  public:
   explicit CacheModel(size_t capacity);
@@ -29,7 +30,7 @@ class CacheModel {
 
   // Looks `id` up, and caches it if it misses. Returns whether it hit.
   bool Use(uint64_t id, size_t bytes);
-  // Of what is cached now.
+  // The total size of the IDs that are cached now.
   size_t bytes() const;
 
  private:

@@ -17,27 +17,29 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
-// As a capacity or a budget: no limit.
+// A capacity or a budget with this value has no limit.
 inline constexpr size_t kUnlimited = std::numeric_limits<size_t>::max();
 
-// Counts since the context was made. A call that is refused counts nowhere.
+// Counts since the context was created. A refused call is not counted.
 struct Counters {
   uint64_t hits = 0;       // Calls that found an entry, or waited for one.
   uint64_t misses = 0;     // Calls that made an entry, or ran without one.
   uint64_t compiles = 0;   // Misses that had to compile a primitive.
-  uint64_t evictions = 0;  // Primitives that a limit pushed out.
+  uint64_t evictions = 0;  // Primitives evicted to stay within a limit.
   std::chrono::nanoseconds compile_time{0};
-  // Compiles of what a limit had evicted or kept out. Close, but not exact.
+  // Compiles of a primitive that had been compiled before, but was evicted or
+  // never cached because of a limit. This count is approximate.
   uint64_t recompiles = 0;
 
   friend bool operator==(const Counters&, const Counters&) = default;
 };
 
 struct SessionStats {
-  // Here an eviction is a primitive that this session lost to a limit.
+  // Here `evictions` counts the primitives that this session lost to a limit.
   Counters counters;
   size_t entries = 0;
-  // Input shapes in the clearing session, threads in the default one.
+  // The number of input shapes in the clearing session, or of threads in the
+  // default session.
   size_t groups = 0;
   // A primitive that sessions share counts in full for each of them.
   size_t bytes = 0;
@@ -47,13 +49,13 @@ struct SessionStats {
 struct MemoryStats {
   size_t primitives = 0;    // Estimated; docs/memory.md says how.
   size_t scratchpads = 0;   // Exact.
-  size_t front_tables = 0;  // Each thread's slots and their memory objects.
-  size_t sessions = 0;      // Entries, counters and the policy's history.
-  // Out of the cache, so outside the budget, but kept alive by a handle or by
-  // work in flight.
+  size_t front_tables = 0;  // Per-thread tables and their memory objects.
+  size_t sessions = 0;      // Entries, counters and eviction history.
+  // Memory that has left the cache, but is kept alive by a handle or by work in
+  // progress. It does not count against the budget.
   size_t pinned = 0;
 
-  // What the budget limits.
+  // The memory that counts against the budget.
   size_t total() const {
     return primitives + scratchpads + front_tables + sessions;
   }
@@ -69,36 +71,39 @@ struct WeightStats {
   size_t budget_bytes = 0;
 };
 
-// Executions under CompareOptions.
+// Counts of the executions that were checked because of CompareOptions.
 struct CompareStats {
   uint64_t compared = 0;
   uint64_t mismatched = 0;
-  // The reference could not be run, or the sink threw.
+  // Comparisons in which the reference could not be run, or the sink threw.
   uint64_t failed = 0;
 };
 
-// Work off the request path. It is in none of the Counters.
+// Work done off the request path. These compiles are not included in Counters.
 struct AheadStats {
-  // By a warm-up or in the background, and of stand-ins.
+  // Compiles by a warm-up or by the background thread, and compiles of
+  // stand-ins (see Options::compile_in_background).
   uint64_t compiles = 0;
   std::chrono::nanoseconds compile_time{0};
-  // Misses that ran on a stand-in, and the compiles queued for them now.
+  // Misses that ran on a stand-in, and the background compiles that are now
+  // queued for such misses.
   uint64_t stand_in_calls = 0;
   size_t pending = 0;
 };
 
-// The trials in which kernels prove themselves; see Options::verify_kernels.
-// They are in none of the Counters.
+// The trials that test kernels before use; see Options::verify_kernels. Trials
+// are not included in Counters.
 struct VerifyStats {
   struct PassedOver {
     std::string implementation;
-    // The op for which it was tried.
+    // The op for which the kernel failed its trial.
     std::string signature;
   };
 
-  // Each form of op counts once for each kernel that was tried for it.
+  // The number of trials. A form of op counts once for each kernel that was
+  // tried for it.
   uint64_t forms = 0;
-  // The trials that a kernel failed, and the first 64 of them.
+  // The number of failed trials, and the details of the first 64.
   uint64_t wrong = 0;
   std::vector<PassedOver> passed_over;
   std::chrono::nanoseconds time{0};
@@ -107,8 +112,9 @@ struct VerifyStats {
 struct Stats {
   Counters total;
   std::map<OpKind, Counters> by_kind;
-  // A dropped session leaves this list, and so does the oldest once more than
-  // 256 have no entries. Their counts stay in `total` and `by_kind`.
+  // A session leaves this map when it is dropped. If more than 256 sessions
+  // have no entries, the oldest of those leaves too. The counts of a session
+  // that has left stay in `total` and `by_kind`.
   std::map<SessionId, SessionStats> by_session;
 
   size_t primitives = 0;
@@ -120,13 +126,14 @@ struct Stats {
   CompareStats comparisons;
 
   size_t onednn_cache_capacity = 0;
-  // oneDNN's own cache is on and keeps what our limits evict. Set
-  // Options::take_over_onednn_cache to make them hold.
+  // True if oneDNN's own cache is on, and so keeps primitives that this context
+  // evicts. Set Options::take_over_onednn_cache to make the limits hold.
   bool onednn_cache_undercuts_budget = false;
 
   AheadStats ahead = {};
   VerifyStats verification = {};
-  // How many times the size of a form's primitives has been measured.
+  // How many times primcache has measured the memory that primitives take.
+  // docs/memory.md describes the measurements.
   uint64_t sizes_learnt = 0;
 };
 

@@ -1,6 +1,6 @@
-// oneTBB as the thread pool of a threadpool build of oneDNN, for
-// Device::OnThreadPool(). A program that includes this links to TBB itself.
-// Thread-safe.
+// A thread pool backed by oneTBB, to pass to Device::OnThreadPool() when oneDNN
+// is a threadpool build. A program that includes this header must link to
+// oneTBB. Thread-safe.
 
 #ifndef PRIMCACHE_TBB_THREAD_POOL_H_
 #define PRIMCACHE_TBB_THREAD_POOL_H_
@@ -16,24 +16,25 @@ namespace primcache {
 
 class TbbThreadPool : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  // Works in whichever arena the calling thread is in.
+  // Runs work in the calling thread's current arena.
   TbbThreadPool() = default;
-  // `arena` must outlive the pool.
+  // Runs work in `arena`, which must outlive the pool.
   explicit TbbThreadPool(tbb::task_arena& arena) : arena_(&arena) {}
 
   int get_num_threads() const override {
     return arena_ != nullptr ? arena_->max_concurrency()
                              : tbb::this_task_arena::max_concurrency();
   }
-  // TBB's loops nest, so oneDNN need not keep to one thread inside them.
+  // TBB's parallel loops can nest, so oneDNN need not limit itself to one
+  // thread when it is called from inside such a loop.
   bool get_in_parallel() const override { return false; }
   uint64_t get_flags() const override { return 0; }
 
   void parallel_for(int count,
                     const std::function<void(int, int)>& part) override {
     if (count == 1) return part(0, 1);
-    // Isolated, or a waiting thread could take up another request in the midst
-    // of this op, and run it under this op's session.
+    // Without isolation, a thread that waits for this loop could pick up
+    // another request's task, and would run that task in this op's session.
     const auto loop = [&] {
       tbb::this_task_arena::isolate([&] {
         tbb::parallel_for(

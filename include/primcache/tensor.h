@@ -1,8 +1,9 @@
 // Tensors: a description (type, dims, layout) and a view of the caller's
 // buffer. Nothing here owns or copies data.
 //
-// These are plain values: any number of threads may read one. Constructors do
-// not fail; an op checks what it is given and names what is wrong.
+// These are plain values, which any number of threads may read at once.
+// Constructors never fail. Instead, each op checks its tensors and returns an
+// error that says what is wrong.
 
 #ifndef PRIMCACHE_TENSOR_H_
 #define PRIMCACHE_TENSOR_H_
@@ -33,7 +34,7 @@ enum class DataType : uint8_t {
   kS32,
   kS8,
   kU8,
-  kS4,  // Two to a byte, the first in the low half.
+  kS4,  // Two values in each byte, the first in the low four bits.
   kU4,
 };
 
@@ -45,12 +46,12 @@ constexpr int BitWidth(DataType type) {
 
 inline constexpr int kMaxRank = 8;
 
-// A short list of sizes. A list longer than kMaxRank keeps one extra value, so
-// that ops see it and refuse it.
+// A short list of sizes. If given more than kMaxRank values, it keeps kMaxRank
+// + 1 of them, so that ops can see that the list is too long and refuse it.
 class Dims {
  public:
-  // Only the values in use are written: clearing all of them for three tensors
-  // costs as much as the whole look-up.
+  // Leaves unused values uninitialized: zeroing them for an op's three tensors
+  // would cost as much as the whole cache look-up.
   constexpr Dims() {
     if (!std::is_constant_evaluated()) return;
     for (int i = 0; i <= kMaxRank; ++i) values_[i] = 0;
@@ -110,8 +111,9 @@ class Layout {
   static constexpr Layout Strided(const Dims& strides) {
     return {Kind::kStrided, strides};
   }
-  // A oneDNN format tag, such as "acdb" or the blocked "aBcd8b". Where a block
-  // does not divide its dim, an input's padding must hold zeros.
+  // A oneDNN format tag, such as "acdb" or the blocked "aBcd8b". If a dim is
+  // not a multiple of its block size, the tensor is padded, and the padding of
+  // an input must hold zeros.
   static constexpr Layout Tag(std::string_view tag) {
     Layout layout(Kind::kTag, {});
     const size_t length = std::min<size_t>(tag.size(), size_t{8} * kMaxRank);
@@ -122,7 +124,8 @@ class Layout {
     }
     return layout;
   }
-  // Asks Describe() for the fastest layout. A buffer cannot have it.
+  // A placeholder that Describe() replaces with the fastest layout. A tensor
+  // with real data cannot have this layout.
   static constexpr Layout Any() { return {Kind::kAny, {}}; }
 
   constexpr Kind kind() const { return kind_; }
@@ -139,7 +142,8 @@ class Layout {
       : kind_(kind), values_(values) {}
 
   Kind kind_ = Kind::kPlain;
-  Dims values_;  // Strides, or a tag's characters eight to a value.
+  // The strides, or the tag's characters packed eight to each value.
+  Dims values_;
 };
 
 struct TensorDesc {
@@ -150,10 +154,11 @@ struct TensorDesc {
   friend bool operator==(const TensorDesc&, const TensorDesc&) = default;
 };
 
-// The bytes that a buffer for `desc` needs, or what is wrong with `desc`.
+// The size of the buffer that `desc` needs, or an error if `desc` is invalid.
 absl::StatusOr<size_t> ByteSize(const TensorDesc& desc);
 
-// The DataType of a C++ element type. Specialise it for your half floats.
+// The DataType of a C++ element type. Specialise it for your own 16-bit float
+// types.
 template <typename T>
 inline constexpr DataType kDataTypeOf = DataType::kNone;
 template <>
@@ -181,7 +186,7 @@ concept WritableElements = Elements<Range> && requires(Range& range) {
 
 }  // namespace internal
 
-// The caller's memory.
+// A view of memory that the caller owns.
 struct Buffer {
   const void* data = nullptr;
   size_t bytes = 0;
@@ -192,7 +197,7 @@ struct Buffer {
 // A tensor that an op reads.
 class ConstTensor {
  public:
-  // No tensor: an optional argument left out.
+  // An absent tensor, for an optional argument that is left out.
   constexpr ConstTensor() {}
   constexpr ConstTensor(const void* data, size_t bytes, const TensorDesc& desc)
       : buffer_{data, bytes}, desc_(desc) {}

@@ -1,4 +1,4 @@
-// The version of these headers. For C and C++, and for any thread.
+// The version of these headers. Usable from C and C++, on any thread.
 
 #ifndef PRIMCACHE_VERSION_H_
 #define PRIMCACHE_VERSION_H_

@@ -16,50 +16,55 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
-// Each op of the manifest ends in one of the four counts, unless the warm-up is
-// cancelled.
+// Unless the warm-up is cancelled, each op of the manifest ends up counted in
+// one of `compiled`, `already_cached`, `failed` and `no_room`.
 struct WarmProgress {
   size_t total = 0;
   size_t compiled = 0;
   size_t already_cached = 0;
-  // This CPU or this oneDNN cannot build them.
+  // Ops that this CPU or this version of oneDNN cannot compile.
   size_t failed = 0;
-  // Warming evicts nothing, and leaves an eighth of the budget free.
+  // Ops that did not fit. A warm-up evicts nothing, and leaves an eighth of the
+  // budget free.
   size_t no_room = 0;
   absl::Status first_failure;
   bool finished = false;
 };
 
 struct WarmOptions {
-  // The threads that each op will run on. 0 for as many as the calling thread's
-  // ops have.
+  // The number of threads that each op will run on. 0 means the number that an
+  // op would get on the calling thread.
   int op_threads = 0;
-  // How many compile at once. 0 for one on each core.
+  // How many ops to compile at once. 0 means one for each core.
   int compilers = 0;
-  // Packed for each op that takes registered weights of their type, shape and
-  // layout. Without this, a first call still has to pack.
+  // Weights to pack in advance. Each is packed for every op in the manifest
+  // that takes registered weights of the same type, shape and layout. Weights
+  // that are not listed here are packed by the first call that uses them.
   std::vector<Weights> weights = {};
-  // Called after each op, on one of the warm-up's threads at a time.
+  // Called after each op, on one of the warm-up's threads. Calls never overlap.
   std::function<void(const WarmProgress&)> on_progress = {};
 };
 
-// Works in the background, the hottest op first, for the device of the calling
-// thread's ops. What it compiles serves every session and thread. A request
-// that comes early waits only for its own op. Thread-safe. The context must
-// outlive it; the manifest need not.
+// Compiles a manifest's ops in the background, the most used first, for the
+// device that the calling thread's ops run on. Every session and thread can use
+// the compiled plans. A request that arrives during the warm-up waits only for
+// the op that it needs.
+//
+// Thread-safe. The context must outlive the WarmUp; the manifest need not.
 class WarmUp {
  public:
   [[nodiscard]] WarmUp(Context& context, const Manifest& manifest,
                        WarmOptions options = {});
-  // Cancels, and waits for the compiles under way.
+  // Cancels the warm-up, and waits for the compiles that are in progress.
   ~WarmUp();
   WarmUp(const WarmUp&) = delete;
   WarmUp& operator=(const WarmUp&) = delete;
 
   WarmProgress progress() const;
   void Cancel();
-  // So `WarmUp(context, manifest).Wait()` is a blocking warm start. Ops that
-  // fail or have no room are no error; a cancellation is.
+  // Blocks until the warm-up ends, so `WarmUp(context, manifest).Wait()` is a
+  // blocking warm start. Returns an error if the warm-up was cancelled. Ops
+  // that fail or do not fit are counted in the result, and are not errors.
   absl::StatusOr<WarmProgress> Wait();
 
  private:

@@ -1,10 +1,10 @@
-// Registered weights. An op that is given these in place of a weights tensor
-// runs on a copy in the layout that its kernel likes best. The copy is made
-// once for each layout, and shared by all threads, shapes and sessions.
+// Registered weights. If you pass a Weights in place of a weights tensor, the
+// op runs on a packed copy, in the layout that its kernel prefers. The copy is
+// made once for each layout, and is shared by all threads, shapes and sessions.
 //
-// Copies of a handle share one registration, which works with any context. It
-// is thread-safe, Update() included, but assigning to a handle is not, as with
-// a shared_ptr.
+// Copies of a Weights handle share one registration, which works with any
+// context. Using the registration is thread-safe, including Update(). As with a
+// shared_ptr, assigning to a handle is not.
 
 #ifndef PRIMCACHE_WEIGHTS_H_
 #define PRIMCACHE_WEIGHTS_H_
@@ -22,7 +22,8 @@ namespace primcache {
 #pragma GCC visibility push(default)
 
 namespace internal {
-// A container that is gone by the end of the statement.
+// Matches a temporary container, so that Weights can refuse at compile time a
+// buffer that would be destroyed at the end of the statement.
 struct TemporaryThatWeightsWouldOutlive {
   template <Elements Range, typename Sizes = std::initializer_list<int64_t>>
     requires(!std::is_reference_v<Range> &&
@@ -32,30 +33,35 @@ struct TemporaryThatWeightsWouldOutlive {
 };
 }  // namespace internal
 
-// As a ConstTensor it is a view, for an op's argument, and lasts as long as a
-// handle does. Its data() stays that of the first values: do not read it.
+// A Weights converts to a ConstTensor so that it can be an op's argument. That
+// ConstTensor is only a view, and is valid while some handle to the
+// registration exists. Do not read data(): it points at the original values
+// even after Update().
 class Weights : public ConstTensor {
  public:
-  // No weights. Assigning this to the last handle frees every packed copy.
+  // An empty handle. Assigning it to the last handle of a registration frees
+  // all of that registration's packed copies.
   Weights() = default;
 
-  // The values are not copied, and are read again whenever a new layout is
-  // needed. So the buffer must stay as it is until the last handle goes, or
-  // until Update() has replaced it and the calls that began before then have
-  // returned and, in a StreamScope, been waited for. `owner`, if given, is kept
-  // for as long as that takes.
+  // Registers `values` without copying them. primcache reads them again
+  // whenever it needs a new layout, so the buffer must stay valid and unchanged
+  // until the last handle is destroyed or Update() replaces the buffer. After
+  // Update(), the old buffer is still needed until earlier calls have returned
+  // and, in a StreamScope, have been waited for. If you give an `owner`,
+  // primcache holds it for as long as it needs the buffer.
   explicit Weights(const ConstTensor& values,
                    std::shared_ptr<const void> owner = nullptr);
   explicit Weights(internal::TemporaryThatWeightsWouldOutlive,
                    std::shared_ptr<const void> = nullptr) = delete;
 
-  // There is no move, which would leave a view of a registration behind.
+  // Moving copies instead. A real move would leave the source pointing at a
+  // registration that it no longer keeps alive.
   Weights(const Weights&) = default;
   Weights& operator=(const Weights&) = default;
 
-  // Calls that start after this use `values`, and the old copies are freed.
-  // Call it after changing the buffer in place, too. The type, dims and layout
-  // must be those registered.
+  // Makes later calls use `values`, and frees the old packed copies. Also call
+  // this after changing the registered buffer in place. The type, dims and
+  // layout must be the same as those that were registered.
   absl::Status Update(const ConstTensor& values,
                       std::shared_ptr<const void> owner = nullptr) const;
   absl::Status Update(internal::TemporaryThatWeightsWouldOutlive,

@@ -36,14 +36,16 @@ class Error : public std::runtime_error {
   absl::Status status_;
 };
 
-// Stands where a kernel passes a dnnl::stream. Primitives run on the calling
-// thread's stream in their context, and have finished when execute() returns.
+// A placeholder for the dnnl::stream that Paddle's kernels pass to execute(). A
+// primitive really runs on the stream that its context uses for the calling
+// thread, and has finished when execute() returns.
 struct Stream {
   void wait() const {}
 };
 
-// The calling thread's settings: OneDNNContext::tls(). The session, the shape
-// and its capacity are those of primcache/session.h.
+// The calling thread's settings, which OneDNNContext::tls() returns. The
+// session, input shape and shape capacity are the same settings as in
+// primcache/session.h.
 class OneDNNContextThreadLocals {
  public:
   static constexpr size_t kMKLDNNSessionID_Default = 0;
@@ -62,12 +64,12 @@ class OneDNNContextThreadLocals {
     set_cur_shape_capacity(capacity > 0 ? capacity : 1);
   }
 
-  // CreateKey() ends each key with this.
+  // CreateKey() appends this suffix to each key.
   void set_key_suffix(std::string suffix) { key_suffix_ = std::move(suffix); }
   const std::string& get_key_suffix() const { return key_suffix_; }
 
-  // Makes this thread's blobs in the default session those of every thread that
-  // has also called this.
+  // In the default session, makes this thread share its blobs with every other
+  // thread that has called this method.
   void disable_tid_in_key() { tid_in_key_ = false; }
   bool is_tid_used_in_key() const { return tid_in_key_; }
 
@@ -89,15 +91,17 @@ class OneDNNContextThreadLocals {
 
 class OneDNNContext {
  public:
-  // `context` must outlive this. Two of these on one context share its blobs.
+  // `context` must outlive this object. All OneDNNContexts that wrap the same
+  // context share its blobs.
   explicit OneDNNContext(Context& context = DefaultContext());
 
   static OneDNNContextThreadLocals& tls();
   Context& context() const { return context_; }
   const dnnl::engine& GetEngine() const { return EngineOf(context_); }
 
-  // `bytes` is what the blob keeps alive, for the budget. It is taken to be the
-  // buffer's size for a dnnl::memory, and sizeof(T) otherwise.
+  // `bytes` is the memory that the blob keeps alive, which is charged to the
+  // budget. It defaults to the buffer's size for a dnnl::memory, and to
+  // sizeof(T) for other types.
   template <typename T>
   void SetBlob(std::string_view name, std::shared_ptr<T> data,
                std::optional<size_t> bytes = {}) const {
@@ -112,22 +116,22 @@ class OneDNNContext {
                                    bytes.value_or(0)));
   }
 
-  // Null if there is none. Throws if it was stored as another type than T,
-  // unless T is void.
+  // Returns null if no blob has this name. Throws if the blob was stored with a
+  // type other than T, unless T is void.
   template <typename T = void>
   std::shared_ptr<T> GetBlob(std::string_view name) const {
     return std::static_pointer_cast<T>(GetBlobOfType(name, typeid(T)));
   }
 
-  // Frees an executor's blobs and handler primitives, or everyone's for null.
-  // Typed ops' primitives stay.
+  // Frees the blobs and handler primitives of `executor`, or of all executors
+  // if it is null. The primitives of typed ops stay cached.
   void ResetBlobMap(const void* executor = nullptr);
   // Each call makes one later ResetBlobMap() do nothing.
   void BlockNextCacheClearing() { ++blocked_clearings_; }
 
-  // Input shapes that have a blob in the current session.
+  // The number of input shapes that have a blob in the current session.
   size_t GetShapeBlobSize() const { return blobs::Count(context_).shapes; }
-  // Blobs and handler primitives, in all sessions.
+  // The number of blobs and handler primitives, in all sessions.
   size_t GetCachedObjectsNumber() const { return blobs::Count(context_).blobs; }
 
  private:
@@ -143,7 +147,7 @@ void AppendKey(std::string* key, const T& value);
 
 namespace internal {
 
-// Gathers characters, and adds them to a key in few steps.
+// Buffers characters, so that a key is built with few string appends.
 class KeyText {
  public:
   explicit KeyText(std::string& key) : key_(key) {}
@@ -198,8 +202,8 @@ class KeyText {
 
 }  // namespace internal
 
-// Adds a string, a number, an enum or a container of those. Each ends with a
-// mark, so that (1, 23) and (12, 3) make different keys.
+// Appends a string, a number, an enum or a container of those to `key`. Values
+// are delimited, so that (1, 23) and (12, 3) make different keys.
 template <typename T>
 void AppendKey(std::string* key, const T& value) {
   internal::KeyText text(*key);
@@ -217,8 +221,9 @@ std::string CreateKey(const OneDNNContext&, const Parts&... parts) {
   return key;
 }
 
-// Appends the post-op for a `fuse_activation` name; none for an empty name.
-// Where `alpha` or `beta` is left out, it is that of Paddle's op of this name.
+// Appends the post-op for one of Paddle's `fuse_activation` names. An empty
+// name appends nothing. If `alpha` or `beta` is left out, it takes the default
+// of Paddle's op with that name.
 void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
                       std::optional<float> alpha = {},
                       std::optional<float> beta = {});

@@ -1,7 +1,7 @@
 // Paddle's OneDNNHandlerT. Include primcache/paddle.h.
 //
-// A handler, and what it returns, is for the thread that made it. Primitives
-// are shared between threads, but memory objects never are, so threads in one
+// Use a handler, and anything that it returns, only on the thread that made the
+// handler. Threads share primitives but never memory objects, so threads in one
 // session cannot redirect each other's buffers.
 
 #ifndef PRIMCACHE_PADDLE_HANDLER_H_
@@ -24,7 +24,8 @@ namespace primcache::paddle {
 
 using MemoryPointer = std::shared_ptr<dnnl::memory>;
 
-// Used as a pointer to a oneDNN primitive is. It supplies the scratchpad.
+// Takes the place of a pointer to a oneDNN primitive: call `->execute()` on it.
+// execute() supplies the scratchpad.
 class Executable {
  public:
   Executable(Context& context, Primitive primitive)
@@ -44,7 +45,7 @@ class Executable {
   Primitive primitive_;
 };
 
-// All of a handler that does not depend on its template arguments.
+// The part of OneDNNHandlerT that does not depend on its template arguments.
 class HandlerBase {
  public:
   Executable AcquireForwardPrimitive() const { return ExecutableOf(kForward); }
@@ -61,15 +62,16 @@ class HandlerBase {
   HandlerBase(const OneDNNContext& dev_ctx, std::string key)
       : dev_ctx_(dev_ctx), engine_(dev_ctx.GetEngine()), key_(std::move(key)) {}
 
-  // A memory object over the caller's buffer, or over a new one.
+  // Returns a memory object over `data` or, without `data`, over a new buffer.
   MemoryPointer AcquireMemoryFromPrimitive(const dnnl::memory::desc& desc,
                                            const void* data) const;
   MemoryPointer AcquireMemoryFromPrimitive(
       const dnnl::memory::desc& desc) const;
 
-  // `data` in the layout `target`, converted if that is not `user`. If
-  // `is_persistent`, as for constant weights, the result is kept as a blob
-  // under the key and `suffix`, and `data` is read only while there is none.
+  // Returns `data`, which has the layout `user`, in the layout `target`. It is
+  // reordered only if the two differ. Set `is_persistent` for constant weights:
+  // the result is then cached as a blob under the handler's key and `suffix`,
+  // and `data` is read only when that blob is not in the cache.
   MemoryPointer AcquireMemoryWithReorder(const dnnl::memory::desc& user,
                                          const dnnl::memory::desc& target,
                                          const void* data,
@@ -78,19 +80,20 @@ class HandlerBase {
   // Converts `from` into `to`, with a cached primitive.
   void AcquireReorder(const MemoryPointer& from, const MemoryPointer& to) const;
 
-  // What follows serves OneDNNHandlerT.
+  // The remaining methods are for OneDNNHandlerT's own use.
   static dnnl::primitive_attr WithUserScratchpad(
       const dnnl::primitive_attr& attributes);
   bool Find(Pass pass);
   void Make(Pass pass, PrimitiveFactory factory);
-  // The pass's primitive_desc, as this thread keeps it. Null at first.
+  // This thread's copy of the pass's primitive_desc. Null until it is stored.
   std::shared_ptr<void>& DescriptorOf(Pass pass) const;
   const Primitive& PrimitiveOf(Pass pass) const {
     if (const std::optional<Primitive>& primitive = primitives_[pass])
       return *primitive;
     ThrowUndescribed(pass);
   }
-  // This thread's memory object for an argument, pointed at a checked buffer.
+  // Checks the size of `buffer`, and returns this thread's memory object for
+  // `argument`, pointed at that buffer.
   MemoryPointer Point(Pass pass, int argument,
                       std::span<const std::byte> buffer) const;
 
@@ -112,17 +115,18 @@ class HandlerBase {
                                              size_t needs) const;
 
   std::optional<Primitive> primitives_[3];
-  // Each belongs to its pass's primitive.
+  // Each frame is owned by the primitive of the same pass.
   Frame* frames_[3] = {};
 };
 
-// For a pass that a handler does not have.
+// The template argument for a backward pass that a handler does not have.
 struct onednn_dummy_primitive {
   struct primitive_desc {};
 };
 
-// Derive from this as in Paddle: if isCached() is false, describe the op with
-// AcquireForwardPrimitiveDescriptor(). The key must cover all that it is given.
+// Derive from this class as in Paddle: if isCached() is false, describe the op
+// with AcquireForwardPrimitiveDescriptor(). The key must include every value
+// that the arguments of that call depend on.
 template <typename T, typename TForward,
           typename TBackward = onednn_dummy_primitive,
           typename TBackwardWeights = onednn_dummy_primitive>
@@ -131,7 +135,7 @@ class OneDNNHandlerT : public HandlerBase {
   OneDNNHandlerT(const OneDNNContext& dev_ctx, std::string key)
       : HandlerBase(dev_ctx, std::move(key)) {}
 
-  // Each buffer is in the layout that the descriptor has for it.
+  // Each buffer must be in the layout that the primitive descriptor expects.
   MemoryPointer AcquireSrcMemory(std::span<const T> src) const {
     return Point(kForward, DNNL_ARG_SRC, std::as_bytes(src));
   }
@@ -145,7 +149,7 @@ class OneDNNHandlerT : public HandlerBase {
       std::type_identity_t<std::span<Element>> dst) const {
     return Point(kForward, DNNL_ARG_DST, std::as_bytes(dst));
   }
-  // Over a new buffer.
+  // Allocates a new buffer for dst.
   MemoryPointer AcquireDstMemory() const {
     return AcquireMemoryFromPrimitive(
         PrimitiveOf(kForward).ArgumentDesc(DNNL_ARG_DST));
@@ -162,7 +166,8 @@ class OneDNNHandlerT : public HandlerBase {
   }
 
  protected:
-  // What these find stays usable by this handler, whatever is evicted.
+  // Once these have found a primitive, the handler can keep using it even if
+  // the cache evicts it.
   bool isCached() { return Find(kForward) && Load(kForward, fwd_pd_); }
   bool isBwdCached() {
     bool cached = isCached() && Find(kBackward) && Load(kBackward, bwd_pd_);
