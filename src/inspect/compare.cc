@@ -46,15 +46,6 @@ double Error(double value, double expected, bool nans_match) {
              : std::numeric_limits<double>::infinity();
 }
 
-std::vector<int64_t> IndexOf(size_t position, std::vector<int64_t> dims) {
-  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
-    const auto size = static_cast<size_t>(*dim);
-    *dim = static_cast<int64_t>(position % size);
-    position /= size;
-  }
-  return dims;
-}
-
 // The elements to compare, in row-major order.
 struct Expected {
   std::vector<double> values;
@@ -97,7 +88,8 @@ Mismatch CompareTensor(const InspectedOp::Tensor& output,
       continue;
     mismatch.largest_error = std::max(mismatch.largest_error, error);
     if (++mismatch.count > 1) continue;
-    mismatch.first_index = IndexOf(at, output.memory.get_desc().get_dims());
+    mismatch.first_index = ops::Native(ops::IndexOf(
+        static_cast<int64_t>(at), output.memory.get_desc().get_dims()));
     mismatch.first_value = values[at];
     mismatch.first_expected = expected[i];
   }

@@ -96,28 +96,15 @@ Dims SafeStrides(const TensorDesc& desc) {
 }  // namespace
 
 NativeType Native(DataType type) {
-  switch (type) {
-    case DataType::kF32:
-      return NativeType::f32;
-    case DataType::kF16:
-      return NativeType::f16;
-    case DataType::kBf16:
-      return NativeType::bf16;
-    case DataType::kS32:
-      return NativeType::s32;
-    case DataType::kS8:
-      return NativeType::s8;
-    case DataType::kU8:
-      return NativeType::u8;
+  using enum NativeType;
 #if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
-    case DataType::kS4:
-      return NativeType::s4;
-    case DataType::kU4:
-      return NativeType::u4;
+  if (BitWidth(type) == 4) return type == DataType::kS4 ? s4 : u4;
 #endif
-    default:
-      throw dnnl::error(dnnl_unimplemented, "4-bit types need oneDNN 3.5");
-  }
+  if (BitWidth(type) < 8)
+    throw dnnl::error(dnnl_unimplemented, "4-bit types need oneDNN 3.5");
+  // In the order of DataType.
+  static constexpr NativeType kNative[] = {undef, f32, f16, bf16, s32, s8, u8};
+  return kNative[static_cast<size_t>(type)];
 }
 
 dnnl::algorithm Native(Algorithm algorithm) {

@@ -42,21 +42,12 @@ inline bool IsReference(std::string_view implementation) {
 inline MathMode DefaultMathMode() {
   dnnl_fpmath_mode_t mode = dnnl_fpmath_mode_strict;
   dnnl_get_default_fpmath_mode(&mode);
-  if (mode == dnnl_fpmath_mode_strict) [[likely]] {
-    return MathMode::kStrict;
-  }
-  switch (mode) {
-    case dnnl_fpmath_mode_bf16:
-      return MathMode::kBf16;
-    case dnnl_fpmath_mode_f16:
-      return MathMode::kF16;
-    case dnnl_fpmath_mode_tf32:
-      return MathMode::kTf32;
-    case dnnl_fpmath_mode_any:
-      return MathMode::kAny;
-    default:
-      return MathMode::kStrict;
-  }
+  // In the order of dnnl_fpmath_mode_t.
+  constexpr MathMode kModes[] = {MathMode::kStrict, MathMode::kBf16,
+                                 MathMode::kF16, MathMode::kAny,
+                                 MathMode::kTf32};
+  static_assert(dnnl_fpmath_mode_any == 3 && dnnl_fpmath_mode_tf32 == 4);
+  return mode <= dnnl_fpmath_mode_tf32 ? kModes[mode] : MathMode::kStrict;
 }
 
 }  // namespace primcache::ops

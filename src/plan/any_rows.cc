@@ -39,16 +39,9 @@ dnnl::memory::desc WithRows(const Operand& operand, int64_t rows) {
 }
 
 int ArgumentId(Arg arg) {
-  switch (arg) {
-    case Arg::kSrc:
-      return DNNL_ARG_SRC;
-    case Arg::kWeights:
-      return DNNL_ARG_WEIGHTS;
-    case Arg::kBias:
-      return DNNL_ARG_BIAS;
-    default:
-      return DNNL_ARG_DST;
-  }
+  if (arg == Arg::kSrc) return DNNL_ARG_SRC;
+  if (arg == Arg::kWeights) return DNNL_ARG_WEIGHTS;
+  return arg == Arg::kBias ? DNNL_ARG_BIAS : DNNL_ARG_DST;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/match.h"
+#include "oneapi/dnnl/dnnl_debug.h"
 #include "primcache/sizing.h"
 
 namespace primcache {
@@ -29,22 +30,10 @@ constexpr Estimate kEstimates[] = {
     {OpKind::kCustom, "", 19, 6},
 };
 
-// Of the kinds that have estimates of their own.
 OpKind KindOf(const dnnl::primitive_desc_base& descriptor) {
-  switch (static_cast<dnnl_primitive_kind_t>(descriptor.get_kind())) {
-    case dnnl_inner_product:
-      return OpKind::kInnerProduct;
-    case dnnl_matmul:
-      return OpKind::kMatmul;
-    case dnnl_rnn:
-      return OpKind::kRnn;
-    case dnnl_convolution:
-      return OpKind::kConvolution;
-    case dnnl_deconvolution:
-      return OpKind::kDeconvolution;
-    default:
-      return OpKind::kCustom;
-  }
+  return FromName<OpKind>(dnnl_prim_kind2str(static_cast<dnnl_primitive_kind_t>(
+                              descriptor.get_kind())))
+      .value_or(OpKind::kCustom);
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ constexpr size_t kLeastSpots = 48;
 // What an element costs besides its reads.
 constexpr int64_t kReadsForASpot = 8;
 
+}  // namespace
+
 Index IndexOf(int64_t position, Dims dims) {
   for (int dim = dims.size() - 1; dim >= 0; --dim) {
     const int64_t size = dims[dim];
@@ -23,8 +25,6 @@ Index IndexOf(int64_t position, Dims dims) {
   }
   return dims;
 }
-
-}  // namespace
 
 std::vector<Spot> SpotsOf(Values& values, Arg output, int64_t reads) {
   const Dims& dims = values[output].dims();

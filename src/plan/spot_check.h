@@ -10,6 +10,9 @@
 
 namespace primcache::ops {
 
+// The element that has this position in row-major order.
+Index IndexOf(int64_t position, Dims dims);
+
 struct Spot {
   Index index;
   // By Values::Formula().
