@@ -4,7 +4,7 @@
 #   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl]
 #                 [CTEST_ARGUMENT...]
 #   tools/test.sh --isa [ISA...]
-#   tools/test.sh --package | --readers | --frameworks
+#   tools/test.sh --package | --manual | --readers | --frameworks
 #
 # docs/building.md says what each does.
 set -euo pipefail
@@ -29,6 +29,9 @@ elif [[ ${1:-} == --isa ]]; then
   source "$root/tools/setup/isa.sh"
   test_instruction_sets "${@:2}"
   exit
+elif [[ ${1:-} == --manual ]]; then
+  build "$root/build" all
+  exec "$root/tests/docs/shell_blocks.sh"
 elif [[ ${1:-} == --readers ]]; then
   build "$root/build" primcache_programs
   python_environment "$root/build/readers" pytest==9.0.2 prometheus-client==0.23.1
