@@ -1,6 +1,5 @@
 #include "plan/verifier.h"
 
-
 #include "device/guard.h"
 #include "device/team.h"
 #include "plan/form.h"
@@ -50,11 +49,12 @@ absl::StatusOr<Choice> Verifier::Choose(const Signature& op,
                                         const Target& target,
                                         const std::string& form,
                                         KernelTest avoided) const {
-  return ops::Choose(op, target.engine->native(), target.math,
-                     [&](const Kernel& kernel) {
-                       return avoided(kernel) ||
-                              VerdictOn(KeyOf(form, kernel)) == Verdict::kWrong;
-                     });
+  return ops::Choose(
+      op, target.engine->native(), target.math, [&](const Kernel& kernel) {
+        return avoided(kernel) ||
+               (any_wrong_ &&
+                VerdictOn(KeyOf(form, kernel)) == Verdict::kWrong);
+      });
 }
 
 absl::StatusOr<Choice> Verifier::ChooseUntried(const Signature& op,
@@ -70,7 +70,7 @@ absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
   while (true) {
     ASSIGN_OR_RETURN(const Choice choice, Choose(op, target, form, avoided));
     const Kernel kernel = {choice.staging, choice.implementation()};
-    const std::string key = KeyOf(form, kernel);
+    std::string key = KeyOf(form, kernel);
     if (enabled_ && !choice.empty() && VerdictOn(key) != Verdict::kRight) {
       const auto start = std::chrono::steady_clock::now();
       const absl::StatusOr<bool> right =
@@ -90,6 +90,7 @@ absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
       if (verdict == Verdict::kUntried) ++stats_.forms;
       if (verdict != Verdict::kWrong && !*right) {
         ++stats_.wrong;
+        any_wrong_ = true;
         if (stats_.passed_over.size() < kMostNamed)
           stats_.passed_over.push_back(
               {std::string(kernel.implementation), ToString(op)});
@@ -99,7 +100,7 @@ absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
       if (verdict == Verdict::kWrong) continue;
     }
     Plan plan = Assemble(op, target, choice);
-    plan.form = key;
+    plan.form = std::move(key);
     plan.trial_time = trial_time;
     return plan;
   }

@@ -5,6 +5,7 @@
 #ifndef PRIMCACHE_PLAN_VERIFIER_H_
 #define PRIMCACHE_PLAN_VERIFIER_H_
 
+#include <atomic>
 #include <string>
 #include <unordered_map>
 
@@ -39,6 +40,7 @@ class Verifier {
   Verdict VerdictOn(const std::string& key) const;
 
   const bool enabled_;
+  std::atomic<bool> any_wrong_{false};
   mutable process::Mutex mutex_;
   // By form and kernel.
   std::unordered_map<std::string, Verdict> verdicts_ ABSL_GUARDED_BY(mutex_);

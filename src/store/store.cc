@@ -143,7 +143,7 @@ void Store::Erase(KeyView key) {
 
 void Store::EraseIf(absl::FunctionRef<bool(const Node&)> select) {
   Edit([&](Ledger& ledger, Sweep& sweep) { ledger.EraseIf(select, sweep); });
-  ReturnMemory(When::kIfAffordable);
+  ReturnMemory(When::kIfGrown);
 }
 
 bool Store::Await(const Node& node, uint64_t thread) {
@@ -307,7 +307,7 @@ void Store::DropSession(SessionId id) {
     }
     ledger.DropSession(id, sweep);
   });
-  ReturnMemory(When::kIfAffordable);
+  ReturnMemory(When::kIfGrown);
 }
 
 void Store::Clear() {

@@ -165,7 +165,7 @@ class Store {
   // Runs `change` under the mutex, and then disposes of what it removed.
   void Edit(absl::FunctionRef<void(Ledger&, Sweep&)> change);
   void TrimTables();
-  enum class When { kNow, kIfAffordable, kIfGrown };
+  enum class When { kNow, kIfGrown };
   void ReturnMemory(When when);
 
   const std::shared_ptr<Meter> meter_;

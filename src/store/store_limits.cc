@@ -34,7 +34,7 @@ void Store::SetSessionBudget(SessionId id, size_t bytes) {
   Edit([&](Ledger& ledger, Sweep& sweep) {
     ledger.SetSessionBudget(id, bytes, sweep);
   });
-  ReturnMemory(When::kIfAffordable);
+  ReturnMemory(When::kIfGrown);
 }
 
 void Store::Trim(size_t bytes) {
@@ -77,8 +77,9 @@ void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
 void Store::ReturnMemory(When when) {
   const auto enough = static_cast<int64_t>(
       std::clamp<size_t>(budget_bytes_ / 32, 1 << 20, 32 << 20));
-  if (!return_memory_ ||
-      (when != When::kNow && std::cmp_less(meter_->freed.load(), enough)))
+  const bool first = least_uncharged_ == std::numeric_limits<int64_t>::max();
+  if (!return_memory_ || (when == When::kIfGrown && !first &&
+                          std::cmp_less(meter_->freed.load(), enough)))
     return;
   meter_->freed = 0;
   // All that is resident and not charged: the host's memory, and free memory.
