@@ -40,11 +40,14 @@ primcache_layer(ops
 primcache_layer(plan
   USES ops trace)
 
+primcache_layer(compose
+  USES plan)
+
 primcache_layer(inspect
   USES plan)
 
 primcache_layer(runtime
-  USES inspect store)
+  USES compose inspect store)
 
 primcache_layer(warm
   USES runtime)

@@ -49,6 +49,10 @@ target_include_directories(stress PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_
 add_test(NAME Stress.EverythingAtOnce COMMAND stress 10)
 set_tests_properties(Stress.EverythingAtOnce PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
+add_test(NAME Stress.WithAdaptiveShapes COMMAND stress 10)
+set_tests_properties(Stress.WithAdaptiveShapes PROPERTIES
+  ENVIRONMENT "OMP_WAIT_POLICY=passive;PRIMCACHE_SHAPES=adaptive")
+
 # What an older oneDNN lacks.
 if(PRIMCACHE_ONEDNN_VERSION VERSION_LESS 3.3)
   string(APPEND left_out :GroupNormalization.*:EveryOp.CoversEveryKindAndArg)
@@ -58,10 +62,12 @@ if(PRIMCACHE_ONEDNN_VERSION VERSION_LESS 3.5)
 endif()
 
 if(TARGET primcache_c AND PRIMCACHE_ONEDNN_VERSION VERSION_GREATER_EQUAL 3.9)
-  add_executable(c_test compatibility/c_0_2.c)
-  set_target_properties(c_test PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
-  target_link_libraries(c_test PRIVATE primcache::c m)
-  add_test(NAME Compatibility.C COMMAND c_test)
+  foreach(release 0_2 0_3)
+    add_executable(c_${release} compatibility/c_${release}.c)
+    set_target_properties(c_${release} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
+    target_link_libraries(c_${release} PRIVATE primcache::c m)
+    add_test(NAME Compatibility.C_${release} COMMAND c_${release})
+  endforeach()
 endif()
 
 if(PRIMCACHE_SANITIZER)
@@ -81,12 +87,21 @@ else()
     target_link_libraries(region_test PRIVATE OpenMP::OpenMP_CXX)
     add_test(NAME Threads.OpsRunInsideTheHostsOpenMpRegion COMMAND region_test)
   endif()
-  primcache_program(cpp_test compatibility/cpp_0_2.cc)
-  add_test(NAME Compatibility.Cpp COMMAND cpp_test)
+  foreach(release 0_2 0_3)
+    primcache_program(cpp_${release} compatibility/cpp_${release}.cc)
+    add_test(NAME Compatibility.Cpp_${release} COMMAND cpp_${release})
+  endforeach()
   # The sanitizers' own runtimes do not survive a fork among threads.
   include(process/life.cmake)
   include(docs/examples.cmake)
 endif()
+
+foreach(mode shared adaptive)
+  add_test(NAME Searches.AgreeWithShapes.${mode} COMMAND primcache_tests --gtest_brief=1
+    "--gtest_filter=*Agree*:Reorder.*:KnownTrap.*-Shared*:Background.*:Sharing.*:Steps.*${left_out}")
+  set_tests_properties(Searches.AgreeWithShapes.${mode} PROPERTIES TIMEOUT 900
+    ENVIRONMENT "PRIMCACHE_SHAPES=${mode};OMP_WAIT_POLICY=passive")
+endforeach()
 
 # Tests run side by side, so OpenMP's threads must sleep and not spin.
 gtest_discover_tests(primcache_tests TEST_FILTER "-${left_out}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

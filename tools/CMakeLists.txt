@@ -44,7 +44,7 @@ if(NOT PRIMCACHE_SANITIZER)
   file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cc)
   add_executable(primcache-bench ${bench_sources})
   target_link_libraries(primcache-bench PRIVATE primcache_cli_parts primcache_paddle_kernels
-    benchmark::benchmark)
+    benchmark::benchmark ${openmp_libraries})
   set_source_files_properties(bench/verifying.cc PROPERTIES
     COMPILE_DEFINITIONS PRIMCACHE_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
   target_precompile_headers(primcache-bench REUSE_FROM primcache_headers)

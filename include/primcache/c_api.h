@@ -59,6 +59,7 @@ typedef struct primcache_options {
   const char* manifest;
   const char* stats_file;
   const char* metrics_file;
+  const char* shapes; /* "exact", "shared" or "adaptive". */
 } primcache_options;
 
 /* `options` may be null. Destroying a null context does nothing. */

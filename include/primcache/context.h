@@ -7,6 +7,7 @@
 #define PRIMCACHE_CONTEXT_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -25,6 +26,21 @@ namespace runtime {
 class Runtime;
 }  // namespace runtime
 #pragma GCC visibility push(default)
+
+enum class Shapes : uint8_t {
+  // Each shape gets its own primitive.
+  kExact,
+  // A small set of primitives serves every size. The same input always gives
+  // the same bits.
+  kShared,
+  // A shape starts as under kShared, and gets its own primitive once the time
+  // that it has lost would have paid for the compile. The last bits of its
+  // results may change then.
+  kAdaptive,
+};
+
+// Reads "exact", "shared" or "adaptive".
+absl::StatusOr<Shapes> ParseShapes(std::string_view text);
 
 // A context's settings. A field that is left unset takes the value of its
 // environment variable or, if that is unset too, its default.
@@ -84,17 +100,19 @@ struct Options {
   // dropped at zero.
   // PRIMCACHE_MANIFEST; default none.
   std::optional<std::string> manifest = {};
-  // Lets a matmul or an inner product with a new number of rows run at once,
-  // while a background thread compiles the op's own primitive. Meanwhile the op
-  // runs on a stand-in: a matmul that takes the number of rows at run time. The
-  // results of the two primitives can differ in the last bits.
-  // PRIMCACHE_COMPILE_IN_BACKGROUND; default false.
+  // Lets a new shape of a matmul or an inner product run at once on shared
+  // primitives, while a background thread compiles the op's own. The two
+  // results can differ in the last bits. PRIMCACHE_COMPILE_IN_BACKGROUND;
+  // default false.
   std::optional<bool> compile_in_background = {};
   // Tests each kernel on generated values before its first use for a form of op
   // (a signature without its sizes), and uses another kernel if the results are
   // wrong. docs/ops.md describes these trials.
   // PRIMCACHE_VERIFY_KERNELS; default true.
   std::optional<bool> verify_kernels = {};
+  // Whether each shape gets its own primitive. See docs/shapes.md.
+  // PRIMCACHE_SHAPES, as exact, shared or adaptive; default exact.
+  std::optional<Shapes> shapes = {};
 };
 
 // Parses a size such as "64MiB", "1.5 GB", "4096" or "unlimited".

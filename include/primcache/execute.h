@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "primcache/context.h"
@@ -34,6 +35,12 @@ struct Description {
   // Whether each call must stage a tensor, that is, copy it to or from a layout
   // that the kernel accepts.
   bool copies = false;
+  // The fields above are for the op's own primitive. Unless Options::shapes is
+  // kExact, either `pieces` lists the shared primitives that the op starts on,
+  // or `why_not_shared` says why it cannot. A size of 0 in a piece stands for
+  // any size.
+  std::vector<Signature> pieces = {};
+  std::string why_not_shared = {};
 };
 
 // Checks `signature` and chooses its kernel, without compiling or caching it.

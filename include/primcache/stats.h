@@ -81,12 +81,12 @@ struct CompareStats {
 
 // Work done off the request path. These compiles are not included in Counters.
 struct AheadStats {
-  // Compiles by a warm-up or by the background thread, and compiles of
-  // stand-ins (see Options::compile_in_background).
+  // Compiles by a warm-up or by the background thread, and of the
+  // shared primitives that Options::compile_in_background runs ops on.
   uint64_t compiles = 0;
   std::chrono::nanoseconds compile_time{0};
-  // Misses that ran on a stand-in, and the background compiles that are now
-  // queued for such misses.
+  // Calls that ran on those shared primitives, and the background compiles
+  // that are now queued for such calls.
   uint64_t stand_in_calls = 0;
   size_t pending = 0;
 };
@@ -107,6 +107,16 @@ struct VerifyStats {
   uint64_t wrong = 0;
   std::vector<PassedOver> passed_over;
   std::chrono::nanoseconds time{0};
+};
+
+// What Options::shapes has done.
+struct ShapeStats {
+  // Shapes that were given a plan over shared primitives, with no compile.
+  uint64_t shared_plans = 0;
+  // Shapes that went from such a plan to their own primitive.
+  uint64_t promotions = 0;
+  // The misses of ops that cannot be shared, by op kind and reason.
+  std::map<std::string, uint64_t> unshared;
 };
 
 struct Stats {
@@ -135,6 +145,9 @@ struct Stats {
   // How many times primcache has measured the memory that primitives take.
   // docs/memory.md describes the measurements.
   uint64_t sizes_learnt = 0;
+  ShapeStats shapes = {};
+  // The calls that ran on one of oneDNN's slow reference kernels, by its name.
+  std::map<std::string, uint64_t> reference_calls = {};
 };
 
 #pragma GCC visibility pop

@@ -91,8 +91,8 @@ class Access {
 
   SlotPointer Bind(const store::Value& value) const {
     if (primitive_)
-      return std::make_shared<CustomBinding>(CachedPlan::Of(value),
-                                             state_.worker().id());
+      return std::make_shared<CustomBinding>(
+          state_.runtime(), CachedPlan::Of(value), state_.worker().id());
     auto slot = std::make_shared<store::Slot>();
     slot->bytes = sizeof(store::Slot);
     return slot;

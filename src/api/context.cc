@@ -8,7 +8,6 @@
 #include "runtime/cached.h"
 #include "warm/background_compiler.h"
 #include "warm/kept_manifest.h"
-#include "warm/stand_in.h"
 
 namespace primcache {
 namespace {
@@ -61,10 +60,16 @@ class ContextState final : public runtime::Runtime {
   void NoteCompile(const Signature& signature) override {
     if (Files* files = files_.get()) files->manifest.NoteCompile(signature);
   }
-  std::optional<absl::Status> RunWhileCompiling(
-      const runtime::CallState& state, const ops::Canonical& op,
-      store::KeyView key, const Buffer* buffers) override {
-    return RunOnStandIn(state, *compiler(/*start=*/true), op, key, buffers);
+  void CompileLater(const ops::Plan& plan, uint64_t hash) override {
+    device::Guard([&] {
+      compiler(/*start=*/true)
+          ->Add({plan.signature, plan.target, get_cur_session_id(), hash});
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+  bool HasGivenUp(uint64_t hash) override {
+    BackgroundCompiler* const started = compiler();
+    return started != nullptr && started->HasGivenUp(hash);
   }
   Stats Report() override {
     Stats stats = Runtime::Report();

@@ -29,8 +29,8 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
           worker.table(), {view, view, OpKind::kCustom, state.scope(shape)},
           [&] { return MakeCustom(name, factory, state); },
           [&](const store::Value& value) {
-            return std::make_shared<CustomBinding>(CachedPlan::Of(value),
-                                                   worker.id());
+            return std::make_shared<CustomBinding>(
+                runtime, CachedPlan::Of(value), worker.id());
           }));
   return CustomBinding::Handle(resolved, runtime);
 }
@@ -51,7 +51,7 @@ absl::Status Execute(Runtime& runtime, CustomBinding& binding,
         team.size(), " here; call GetPrimitive() where it is to run"));
   }
   if (binding.BelongsTo(worker)) return binding.Run(runtime, worker, arguments);
-  CustomBinding borrowed(binding.plan(), worker.id());
+  CustomBinding borrowed(runtime, binding.plan(), worker.id());
   borrowed.node = binding.node;
   return borrowed.Run(runtime, worker, arguments);
 }

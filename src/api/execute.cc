@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#include "compose/planner.h"
+#include "compose/share.h"
 #include "device/team.h"
 #include "ops/check.h"
 #include "plan/choice.h"
@@ -23,6 +25,36 @@ auto ForOp(const Signature& signature, Function function)
   auto result = device::Guard(function);
   if (result.ok()) return result;
   return About(Name(signature.kind), StatusOf(result));
+}
+
+void AddKernels(const std::vector<ops::Choice>& choices,
+                Description& description) {
+  for (const ops::Choice& choice : choices) {
+    absl::StrAppend(&description.implementation,
+                    description.implementation.empty() ? "" : " then ",
+                    choice.implementation());
+    description.reference |= ops::IsReference(choice.implementation());
+    description.copies |= choice.copies;
+  }
+}
+
+absl::Status AddSharing(runtime::Runtime& runtime, const ops::Target& target,
+                        Description& description) {
+  ASSIGN_OR_RETURN(const ops::Canonical op,
+                   ops::Canonicalize(description.signature));
+  absl::StatusOr<ops::SharedPlan> shared =
+      ops::CheckLayoutsAreChosen(op.signature).ok()
+          ? ops::Share(op.signature, target, runtime.verifier(),
+                       ops::Sharing::kToDescribe)
+          : Invalid("a layout is left open");
+  if (absl::IsInvalidArgument(shared.status())) {
+    description.why_not_shared = shared.status().message();
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(shared.status());
+  for (const ops::SharedPlan::Piece& piece : shared->pieces)
+    description.pieces.push_back(Key::Decode(piece.key));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -47,7 +79,7 @@ absl::Status Execute(Context& context, const Signature& signature,
     state.Complete(key);
     store::Slot* const slot = state.worker().table().FindNext(key);
     return slot != nullptr ? RunHit(state, *slot, buffers.data())
-                           : RunNew(state, key, buffers.data());
+                           : RunNew(state, runtime::View(key), buffers.data());
   });
 }
 
@@ -60,17 +92,20 @@ absl::StatusOr<Description> Describe(Context& context,
 
     runtime::Runtime& runtime = runtime::Runtime::Of(context);
     const device::Team team(runtime.pool());
-    ASSIGN_OR_RETURN(const ops::Choice choice,
-                     runtime.verifier().ChooseUntried(
-                         op.signature, {runtime.engine(), team.size(),
-                                        ops::DefaultMathMode()}));
+    const ops::Target target = {runtime.engine(), team.size(),
+                                ops::DefaultMathMode()};
+    ASSIGN_OR_RETURN(
+        const std::vector<ops::Choice> choices,
+        ops::ChooseExact(op.signature, target, runtime.verifier()));
+    // An op with a layout left open has one kernel.
+    const ops::Choice& choice = choices[0];
     std::vector<int> ids(op.positions.size());
     for (const auto& [id, index, built] : choice.bound) {
-      if (index != ops::Builder::kZeros) ids[index] = id;
+      if (index != ops::Builder::kZeros && index < std::ssize(ids))
+        ids[index] = id;
     }
-    Description description = {
-        op.signature, std::string(choice.implementation()),
-        ops::IsReference(choice.implementation()), choice.copies};
+    Description description = {op.signature, ""};
+    AddKernels(choices, description);
     for (size_t i = 0; i < ids.size(); ++i) {
       Operand operand = op.signature.operands[i];
       if (operand.desc.layout.kind() == Layout::Kind::kAny) {
@@ -80,6 +115,8 @@ absl::StatusOr<Description> Describe(Context& context,
       }
       description.signature.operands[op.positions[i]] = operand;
     }
+    if (runtime.settings().shapes != Shapes::kExact)
+      RETURN_IF_ERROR(AddSharing(runtime, target, description));
     return description;
   });
 }

@@ -69,6 +69,11 @@ primcache_status primcache_context_create(const primcache_options* options,
         .metrics_file = Unless0<std::string>(given.metrics_file),
         .manifest = Unless0<std::string>(given.manifest),
         .compile_in_background = Switch(given.compile_in_background)};
+    if (given.shapes != nullptr) {
+      const absl::StatusOr<Shapes> shapes = ParseShapes(given.shapes);
+      if (!shapes.ok()) return shapes.status();
+      wanted.shapes = *shapes;
+    }
     if (given.device != nullptr) {
       absl::StatusOr<Device> device = Device::Select(given.device);
       if (!device.ok()) return device.status();

@@ -62,7 +62,9 @@ absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
   static auto* const verifier = new ops::Verifier(/*enabled=*/true);
   const absl::StatusOr<ops::Plan> other =
       verifier->Compile(plain, target, [&](const ops::Kernel& kernel) {
-        return ops::AreRelated(kernel.implementation, op.plan.implementation) ||
+        // A shared plan may run on any of them.
+        return op.plan.shared != nullptr ||
+               ops::AreRelated(kernel.implementation, op.plan.implementation) ||
                (large && ops::IsReference(kernel.implementation));
       });
   if (absl::IsUnimplemented(other.status())) {

@@ -88,12 +88,14 @@ bool ComputesIn(DataType type, const dnnl::engine& engine) {
 
 // The kinds of kernel in a name, without their instruction sets.
 std::vector<std::string_view> PartsOf(std::string_view implementation) {
-  std::vector<std::string_view> parts = absl::StrSplit(implementation, '+');
+  std::vector<std::string_view> parts =
+      absl::StrSplit(implementation, absl::ByAnyChar("+ "));
   for (std::string_view& part : parts) {
     absl::ConsumePrefix(&part, "x64:");
     part =
         absl::StartsWith(part, "brg") ? "brg" : part.substr(0, part.find(':'));
   }
+  std::erase(parts, "then");
   return parts;
 }
 

@@ -57,7 +57,10 @@ Execution::Execution(const Plan& plan, std::span<const int> positions)
     if (step.scratchpad_bytes > 0)
       arguments_.push_back({DNNL_ARG_SCRATCHPAD, nullptr});
   }
-  if (plan.steps.size() == 1 && !plan.shares_kernels)
+  // RunDirect() takes the last argument for the scratchpad, if there is any
+  // need of one.
+  if (plan.steps.size() == 1 && !plan.shares_kernels &&
+      (plan.steps[0].scratchpad_bytes > 0) == (scratchpad_bytes_ > 0))
     direct_ = plan.steps[0].primitive.get();
 }
 

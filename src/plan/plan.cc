@@ -69,11 +69,32 @@ int AddMemory(Plan& plan, Plan::Memory memory) {
   return static_cast<int>(plan.memories.size()) - 1;
 }
 
+// Most CPUs have generated code to move bf16 values but not f16 values, and
+// that code moves bits as they are.
+dnnl::reorder::primitive_desc FastestCopy(const dnnl::memory::desc& from,
+                                          const dnnl::memory::desc& to,
+                                          const dnnl::engine& engine) {
+  const dnnl::primitive_attr attributes = BaseAttributes(MathMode::kStrict);
+  constexpr auto kF16 = dnnl::memory::data_type::f16;
+  if (from.get_data_type() == kF16 && to.get_data_type() == kF16) {
+    std::optional<TensorDesc> source = FromNative(from);
+    std::optional<TensorDesc> target = FromNative(to);
+    if (source && target) {
+      source->type = target->type = DataType::kBf16;
+      dnnl::reorder::primitive_desc bits(engine, Native(*source), engine,
+                                         Native(*target), attributes,
+                                         /*allow_empty=*/true);
+      if (bits && std::string_view(bits.impl_info_str()) == "jit:uni")
+        return bits;
+    }
+  }
+  return {engine, from, engine, to, attributes};
+}
+
 Plan::Step MakeCopy(const Plan& plan, int from, int to) {
-  const dnnl::engine& engine = plan.target.engine->native();
-  Plan::Step step = MakeStep(dnnl::reorder::primitive_desc(
-      engine, plan.memories[from].desc, engine, plan.memories[to].desc,
-      BaseAttributes(MathMode::kStrict)));
+  Plan::Step step =
+      MakeStep(FastestCopy(plan.memories[from].desc, plan.memories[to].desc,
+                           plan.target.engine->native()));
   step.arguments = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
   step.copied_bytes = plan.memories[to].desc.get_size();
   return step;

@@ -29,6 +29,8 @@ struct Target {
   MathMode math = MathMode::kStrict;
 };
 
+struct SharedPlan;
+
 struct Plan {
   struct Memory {
     enum class Source { kOperand, kPacked, kScratchpad, kZeros };
@@ -71,6 +73,10 @@ struct Plan {
   // Whether it calls code that is the process's and not the primitive's, as
   // oneDNN's GEMM, its 16-bit conversions and its AMX set-up are.
   bool shares_kernels = false;
+  // If it is set, there are no steps, and the op runs on these pieces.
+  std::shared_ptr<const SharedPlan> shared;
+  // Whether it is one of those.
+  bool is_piece = false;
   // Its form and kernel, and the time that their trials took.
   std::string form;
   std::chrono::nanoseconds trial_time{0};

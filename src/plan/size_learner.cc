@@ -6,8 +6,8 @@
 #include <system_error>
 #include <utility>
 
-#include "device/onednn_cache.h"
 #include "device/guard.h"
+#include "device/onednn_cache.h"
 #include "device/team.h"
 #include "process/exit.h"
 #include "signature/errors.h"
@@ -19,18 +19,17 @@ constexpr size_t kMostForms = 1024;
 constexpr size_t kLeastPlans = 3;
 constexpr size_t kSamples = 12;
 
-Recompile RecompileOf(const Plan& plan, const Verifier& verifier) {
+Recompile RecompileOf(const Plan& plan, const SizeLearner::Compile& compile) {
   // A caller's factory is long gone, so its primitive is copied.
   const dnnl::primitive custom = plan.signature.kind == OpKind::kCustom
                                      ? plan.steps[0].primitive
                                      : dnnl::primitive();
-  return [custom, op = plan.signature, target = plan.target, &verifier] {
+  return [custom, op = plan.signature, target = plan.target, &compile] {
     return device::CompileFor(target.threads, [&]() -> absl::StatusOr<Plan> {
       RETURN_IF_ERROR(process::MayWorkInBackground());
       if (custom)
         return CompileCustom(Clone(custom.get_primitive_desc()), target);
-      ASSIGN_OR_RETURN(const Choice choice, verifier.ChooseUntried(op, target));
-      return Assemble(op, target, choice);
+      return compile(op, target);
     });
   };
 }
@@ -57,8 +56,8 @@ void SizeLearner::Form::Spread() {
   }
 }
 
-SizeLearner::SizeLearner(Verifier& verifier, std::function<void()> on_learnt)
-    : verifier_(verifier), on_learnt_(std::move(on_learnt)) {}
+SizeLearner::SizeLearner(Compile compile, std::function<void()> on_learnt)
+    : compile_(std::move(compile)), on_learnt_(std::move(on_learnt)) {}
 
 SizeLearner::Weight SizeLearner::Weigh(const std::shared_ptr<const Plan>& plan,
                                        size_t budget) {
@@ -97,7 +96,7 @@ void SizeLearner::Queue(const std::shared_ptr<Form>& form, int size_class) {
   Job job = {form, size_class, {}};
   for (const auto& weak : form->classes[size_class].recent) {
     if (const auto plan = weak.lock())
-      job.plans.push_back(RecompileOf(*plan, verifier_));
+      job.plans.push_back(RecompileOf(*plan, compile_));
   }
   jobs_.push_back(std::move(job));
   if (Working() || closed_) return;

@@ -18,7 +18,6 @@
 #include <vector>
 
 #include "plan/size_probe.h"
-#include "plan/verifier.h"
 #include "process/fork.h"
 
 namespace primcache::ops {
@@ -29,6 +28,8 @@ using SizeRatio = std::atomic<double>;
 
 class SizeLearner {
  public:
+  using Compile =
+      std::function<absl::StatusOr<Plan>(const Signature&, const Target&)>;
   struct Weight {
     size_t bytes = 0;
     // Null if it will never be learnt.
@@ -36,7 +37,7 @@ class SizeLearner {
   };
 
   // `on_learnt` is called, on the learner's thread, when ratios have changed.
-  SizeLearner(Verifier& verifier, std::function<void()> on_learnt);
+  SizeLearner(Compile compile, std::function<void()> on_learnt);
   ~SizeLearner() { Close(); }
 
   // For a plan that was just compiled for a cache with this `budget`.
@@ -82,7 +83,7 @@ class SizeLearner {
 
   void Work();
 
-  Verifier& verifier_;
+  const Compile compile_;
   const std::function<void()> on_learnt_;
   std::atomic<uint64_t> measurements_{0};
   std::atomic<bool> closed_{false};

@@ -22,19 +22,17 @@ std::string KeyOf(const std::string& form, const Kernel& kernel) {
 }
 
 absl::StatusOr<bool> IsRight(const Signature& op, Target target,
-                             const Kernel& kernel) {
+                             Verifier::MakePlan make) {
   // A warm-up may be compiling for more threads than this one can have.
   const device::Team team(target.engine->pool(), target.threads);
   target.threads = team.size();
-  for (const std::optional<Signature>& tried :
-       {Shrunk(op, target, kMostElements), std::optional(op)}) {
-    if (!tried) continue;
-    const absl::StatusOr<Choice> choice =
-        ChooseExactly(*tried, target.engine->native(), target.math, kernel);
-    // Some kernels take large ops only.
-    if (choice.ok()) return PassesTrial(Assemble(*tried, target, *choice));
-  }
-  return absl::UnavailableError("oneDNN no longer offers the kernel");
+  absl::StatusOr<Plan> plan;
+  if (const std::optional<Signature> small = Shrunk(op, target, kMostElements))
+    plan = make(*small, target);
+  // Some kernels take large ops only.
+  if (!plan.ok()) plan = make(op, target);
+  RETURN_IF_ERROR(plan.status());
+  return PassesTrial(*plan);
 }
 
 }  // namespace
@@ -59,51 +57,94 @@ absl::StatusOr<Choice> Verifier::Choose(const Signature& op,
 
 absl::StatusOr<Choice> Verifier::ChooseUntried(const Signature& op,
                                                const Target& target) const {
-  return Choose(op, target, FormOf(op, target), NoKernel);
+  return Choose(op, target, any_wrong_ ? FormOf(op, target) : "", NoKernel);
+}
+
+absl::StatusOr<bool> Verifier::Try(const Signature& op, const Target& target,
+                                   const std::string& key,
+                                   std::string_view name, MakePlan make,
+                                   std::chrono::nanoseconds& time) {
+  const auto start = std::chrono::steady_clock::now();
+  const absl::StatusOr<bool> right =
+      device::Guard([&] { return IsRight(op, target, make); });
+  const auto spent = std::chrono::steady_clock::now() - start;
+  time += spent;
+  // A trial that could not run proves nothing, so the next call tries again.
+  if (!right.ok()) return About("checking its kernel", right.status());
+  const process::Lock lock(mutex_);
+  stats_.time += spent;
+  Verdict& verdict = Record(key);
+  if (verdict == Verdict::kWrong) return false;
+  if (verdict == Verdict::kUntried) ++stats_.forms;
+  verdict = *right ? Verdict::kRight : Verdict::kWrong;
+  if (*right) return true;
+  ++stats_.wrong;
+  any_wrong_ = true;
+  if (stats_.passed_over.size() < kMostNamed)
+    stats_.passed_over.push_back({std::string(name), ToString(op)});
+  return false;
+}
+
+Verifier::Verdict& Verifier::Record(const std::string& key) {
+  if (verdicts_.size() >= kMostVerdicts)
+    std::erase_if(verdicts_, [](const auto& old) {
+      return old.second != Verdict::kWrong;
+    });
+  return verdicts_[key];
 }
 
 absl::StatusOr<Plan> Verifier::Compile(const Signature& op,
-                                       const Target& target,
-                                       KernelTest avoided) {
+                                       const Target& target, KernelTest avoided,
+                                       std::optional<Choice> untried) {
   const std::string form = FormOf(op, target);
   std::chrono::nanoseconds trial_time{0};
-  while (true) {
-    ASSIGN_OR_RETURN(const Choice choice, Choose(op, target, form, avoided));
-    const Kernel kernel = {choice.staging, choice.implementation()};
-    std::string key = KeyOf(form, kernel);
-    if (enabled_ && !choice.empty() && VerdictOn(key) != Verdict::kRight) {
-      const auto start = std::chrono::steady_clock::now();
-      const absl::StatusOr<bool> right =
-          device::Guard([&] { return IsRight(op, target, kernel); });
-      const auto time = std::chrono::steady_clock::now() - start;
-      trial_time += time;
-      // A trial that could not run proves nothing, so the next call tries
-      // again.
-      if (!right.ok()) return About("checking its kernel", right.status());
-      const process::Lock lock(mutex_);
-      stats_.time += time;
-      if (verdicts_.size() >= kMostVerdicts)
-        std::erase_if(verdicts_, [](const auto& old) {
-          return old.second == Verdict::kRight;
-        });
-      Verdict& verdict = verdicts_[key];
-      if (verdict == Verdict::kUntried) ++stats_.forms;
-      if (verdict != Verdict::kWrong && !*right) {
-        ++stats_.wrong;
-        any_wrong_ = true;
-        if (stats_.passed_over.size() < kMostNamed)
-          stats_.passed_over.push_back(
-              {std::string(kernel.implementation), ToString(op)});
-      }
-      if (verdict != Verdict::kWrong)
-        verdict = *right ? Verdict::kRight : Verdict::kWrong;
-      if (verdict == Verdict::kWrong) continue;
+  for (;; untried.reset()) {
+    if (!untried) {
+      ASSIGN_OR_RETURN(untried, Choose(op, target, form, avoided));
     }
-    Plan plan = Assemble(op, target, choice);
+    const Kernel kernel = {untried->staging, untried->implementation()};
+    std::string key = KeyOf(form, kernel);
+    if (enabled_ && !untried->empty() && VerdictOn(key) != Verdict::kRight) {
+      const auto make = [&](const Signature& tried,
+                            const Target& on) -> absl::StatusOr<Plan> {
+        ASSIGN_OR_RETURN(
+            const Choice choice,
+            ChooseExactly(tried, on.engine->native(), on.math, kernel));
+        return Assemble(tried, on, choice);
+      };
+      ASSIGN_OR_RETURN(
+          const bool right,
+          Try(op, target, key, kernel.implementation, make, trial_time));
+      if (!right) continue;
+    }
+    Plan plan = Assemble(op, target, *untried);
     plan.form = std::move(key);
     plan.trial_time = trial_time;
     return plan;
   }
+}
+
+absl::StatusOr<bool> Verifier::Approves(const Signature& op,
+                                        const Target& target,
+                                        std::string_view name, MakePlan make,
+                                        bool may_try) {
+  const std::string key = FormOf(op, target).append(name);
+  if (const Verdict known = VerdictOn(key); known != Verdict::kUntried)
+    return known == Verdict::kRight;
+  std::chrono::nanoseconds time{0};
+  absl::StatusOr<bool> right = true;
+  if (enabled_ && may_try) {
+    right = Try(op, target, key, name, make, time);
+  } else if (const absl::Status status = make(op, target).status();
+             !status.ok()) {
+    right = status;
+  }
+  const bool absent = absl::IsUnimplemented(right.status());
+  if (absent || (right.ok() && !enabled_)) {
+    const process::Lock lock(mutex_);
+    Record(key) = absent ? Verdict::kAbsent : Verdict::kRight;
+  }
+  return absent ? false : right;
 }
 
 VerifyStats Verifier::stats() const {

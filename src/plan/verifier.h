@@ -6,6 +6,7 @@
 #define PRIMCACHE_PLAN_VERIFIER_H_
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -25,19 +26,36 @@ class Verifier {
   absl::StatusOr<Choice> ChooseUntried(const Signature& op,
                                        const Target& target) const;
   // Compiles a canonical op with a kernel that has passed one, and is not
-  // `avoided`. A Team of the target's size must be in force. May throw.
+  // `avoided`. A Team of the target's size must be in force. `untried` saves
+  // choosing again. May throw.
   absl::StatusOr<Plan> Compile(const Signature& op, const Target& target,
-                               KernelTest avoided = NoKernel);
+                               KernelTest avoided = NoKernel,
+                               std::optional<Choice> untried = {});
+
+  // For a kernel that is not chosen here. `make` gives a plan on it for an op
+  // of the form of `op`, or fails as unimplemented. This says whether that plan
+  // is to be had and is right; without `may_try`, whether it is to be had and
+  // not known wrong.
+  using MakePlan =
+      absl::FunctionRef<absl::StatusOr<Plan>(const Signature&, const Target&)>;
+  absl::StatusOr<bool> Approves(const Signature& op, const Target& target,
+                                std::string_view name, MakePlan make,
+                                bool may_try);
 
   VerifyStats stats() const;
 
  private:
-  enum class Verdict { kUntried, kRight, kWrong };
+  enum class Verdict { kUntried, kRight, kWrong, kAbsent };
 
   absl::StatusOr<Choice> Choose(const Signature& op, const Target& target,
                                 const std::string& form,
                                 KernelTest avoided) const;
   Verdict VerdictOn(const std::string& key) const;
+  Verdict& Record(const std::string& key) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Holds a trial and records it. Adds the time that it took to `time`.
+  absl::StatusOr<bool> Try(const Signature& op, const Target& target,
+                           const std::string& key, std::string_view name,
+                           MakePlan make, std::chrono::nanoseconds& time);
 
   const bool enabled_;
   std::atomic<bool> any_wrong_{false};

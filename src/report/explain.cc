@@ -41,8 +41,8 @@ std::string ByNearest(const store::Miss& miss,
   double least = std::numeric_limits<double>::infinity();
   for (const store::Listed& listed : cached) {
     const Words key = listed.node->key.view().words;
-    if (listed.admitted >= miss.order || key[0] != miss.key[0] ||
-        std::ranges::equal(key, miss.key))
+    if (listed.admitted >= miss.order || PieceKey::Is(key) ||
+        key[0] != miss.key[0] || std::ranges::equal(key, miss.key))
       continue;
     if (const double distance = Distance(key, miss.key); distance < least) {
       least = distance;

@@ -109,7 +109,7 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.weights.budget_bytes);
   out.Metric("ahead_compiles_total", "Compiles off the request path.")
       .Sample(stats.ahead.compiles);
-  out.Metric("stand_in_calls_total", "Misses that ran on a stand-in.")
+  out.Metric("stand_in_calls_total", "Calls that did not wait for a compile.")
       .Sample(stats.ahead.stand_in_calls);
   out.Metric("onednn_cache_capacity", "The capacity of oneDNN's own cache.")
       .Sample(stats.onednn_cache_capacity);
@@ -123,6 +123,16 @@ std::string PrometheusText(const Stats& stats) {
     ++wrong[kernel.implementation];
   for (const auto& [name, count] : wrong)
     out.Sample(count, "implementation", name);
+  out.Metric("reference_calls_total", "Calls that ran on a reference kernel.");
+  for (const auto& [name, calls] : stats.reference_calls)
+    out.Sample(calls, "implementation", name);
+  out.Metric("shared_plans_total", "Shapes that were served with no compile.")
+      .Sample(stats.shapes.shared_plans);
+  out.Metric("promotions_total", "Shapes that then got their own primitive.")
+      .Sample(stats.shapes.promotions);
+  out.Metric("unshared_misses_total", "Misses of ops that cannot be shared.");
+  for (const auto& [why, misses] : stats.shapes.unshared)
+    out.Sample(misses, "reason", why);
   return out.Take();
 }
 

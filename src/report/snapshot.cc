@@ -122,6 +122,10 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
         return {{"implementation", kernel.implementation},
                 {"signature", kernel.signature}};
       });
+  json["shapes"] = {{"shared_plans", stats.shapes.shared_plans},
+                    {"promotions", stats.shapes.promotions},
+                    {"unshared", stats.shapes.unshared}};
+  json["reference_calls"] = stats.reference_calls;
   json["by_kind"] = List(stats.by_kind, [](const auto& kind) {
     return WithCounters(kind.second, {{"kind", Name(kind.first)}});
   });

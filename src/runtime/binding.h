@@ -9,7 +9,7 @@
 #include "inspect/inspected_op.h"
 #include "plan/execution.h"
 #include "runtime/buffer_rules.h"
-#include "runtime/runtime.h"
+#include "runtime/call_state.h"
 #include "trace/recorder.h"
 
 namespace primcache::runtime {
@@ -23,15 +23,18 @@ class PlanSlot : public store::Slot {
   bool missed = false;
 
  protected:
-  explicit PlanSlot(const ops::Plan& plan, std::span<const int> positions = {})
-      : execution_(plan, positions) {}
+  PlanSlot(Runtime& runtime, const ops::Plan& plan,
+           std::span<const int> positions = {})
+      : execution_(plan, positions),
+        reference_calls_(runtime.notes().ReferenceCalls(plan.implementation)) {}
 
   // Runs the execution, whose arguments are in place.
   [[gnu::always_inline]] absl::Status RunPointed(Runtime& runtime,
                                                  Worker& worker,
                                                  const Buffer* buffers) {
-    if (!execution_.direct() || trace::Collecting() ||
-        runtime.inspector().active() || worker.asynchronous()) [[unlikely]] {
+    if (!execution_.direct() || reference_calls_ != nullptr ||
+        trace::Collecting() || runtime.inspector().active() ||
+        worker.asynchronous()) [[unlikely]] {
       return RunInFull(runtime, worker, buffers);
     }
     missed = false;
@@ -39,10 +42,15 @@ class PlanSlot : public store::Slot {
         worker.stream_handle(),
         worker.ScratchpadOf(execution_.scratchpad_bytes()));
   }
+  // The same, unseen by the profiler and the inspector.
+  virtual absl::Status Execute(Worker& worker, const Buffer* buffers);
   // The run under way, for a dump or a comparison.
   virtual InspectedOp Inspect(const Buffer* buffers) const = 0;
 
   ops::Execution execution_;
+  // Null unless its kernel is a reference one, beside which a shared write is
+  // nothing.
+  std::atomic<uint64_t>* const reference_calls_;
   // The packed weights of the run under way.
   absl::InlinedVector<store::Slot*, 2> packed_;
 
@@ -54,29 +62,40 @@ class PlanSlot : public store::Slot {
 };
 
 // For a typed op.
-class Binding final : public PlanSlot {
+class Binding : public PlanSlot {
  public:
   // `positions` says where each of the plan's operands is among the buffers.
-  Binding(const ops::Plan& plan, const std::vector<int>& positions,
-          const BufferRules& rules);
+  Binding(Runtime& runtime, const ops::Plan& plan,
+          const std::vector<int>& positions, const BufferRules& rules);
 
   const BufferRules& rules() const { return rules_; }
 
   // For buffers that the rules accept.
-  [[gnu::always_inline]] absl::Status Run(Runtime& runtime, Worker& worker,
+  [[gnu::always_inline]] absl::Status Run(const CallState& state,
                                           const Buffer* buffers) {
     execution_.Point(buffers);
-    return packed_.empty() ? RunPointed(runtime, worker, buffers)
-                           : RunPacked(runtime, worker, buffers);
+    return indirect_ ? RunIndirectly(state, buffers)
+                     : RunPointed(state.runtime(), state.worker(), buffers);
   }
 
- private:
-  absl::Status RunPacked(Runtime& runtime, Worker& worker,
-                         const Buffer* buffers);
-  InspectedOp Inspect(const Buffer* buffers) const override;
+ protected:
+  friend class SharedBinding;
+  using Slots = std::vector<std::shared_ptr<store::Slot>>;
 
+  // For a plan that must first find something.
+  virtual absl::Status RunIndirectly(const CallState& state,
+                                     const Buffer* buffers);
+  // Finds the packed copies of registered weights. The caller holds the
+  // worker's weights table, and `fresh` for those that were packed just now.
+  absl::Status PointPacked(Runtime& runtime, Worker& worker,
+                           const Buffer* buffers, Slots& fresh);
+
+  bool indirect_;
   const BufferRules rules_;
   const std::vector<int> positions_;
+
+ private:
+  InspectedOp Inspect(const Buffer* buffers) const override;
 };
 
 }  // namespace primcache::runtime

@@ -18,6 +18,8 @@ namespace primcache::runtime {
 class BufferRules {
  public:
   explicit BufferRules(const ops::Canonical& op);
+  // Accepts anything.
+  BufferRules() : sizes_(0), pairs_(0) {}
 
   bool Accept(const Buffer* buffers) const {
     const Buffer* buffer = buffers;

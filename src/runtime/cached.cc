@@ -1,6 +1,6 @@
 #include "runtime/cached.h"
 
-
+#include "compose/planner.h"
 #include "device/team.h"
 #include "inspect/inspected_op.h"
 #include "process/exit.h"
@@ -34,14 +34,16 @@ absl::StatusOr<store::Made> MakePlan(
   return store::Made{cached, bytes, bytes, true, plan.trial_time};
 }
 
-absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,
-                                            int threads, store::Purpose purpose,
+absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
+                                            store::KeyView key, int threads,
+                                            store::Purpose purpose,
                                             CompileStep compile) {
   purpose.thread = ThreadRecord::Get().token;
-  return runtime.store().Prepare(View(key), key.kind(), purpose, [&] {
-    return device::CompileFor(threads,
-                              [&] { return MakePlan(runtime, compile); });
-  });
+  return runtime.store().Prepare(
+      key, static_cast<OpKind>(key.words[0]), purpose, [&] {
+        return device::CompileFor(threads,
+                                  [&] { return MakePlan(runtime, compile); });
+      });
 }
 
 absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
@@ -51,8 +53,9 @@ absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
   const process::LongSection section;
   RETURN_IF_ERROR(process::MayWorkInBackground());
   absl::StatusOr<store::Prepared> prepared = PreparePlan(
-      runtime, TypedKey(signature, target.bits()), target.threads, purpose,
-      [&] { return runtime.verifier().Compile(signature, target); });
+      runtime, View(TypedKey(signature, target.bits())), target.threads,
+      purpose,
+      [&] { return ops::CompileExact(signature, target, runtime.verifier()); });
   TraceCacheBytes(runtime);
   return prepared;
 }

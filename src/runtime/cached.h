@@ -49,8 +49,9 @@ absl::StatusOr<store::Made> MakePlan(
     const std::optional<Cached::Label>& label = {});
 
 // As Store::Prepare(), with `compile` seeing `threads` threads.
-absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime, const Key& key,
-                                            int threads, store::Purpose purpose,
+absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
+                                            store::KeyView key, int threads,
+                                            store::Purpose purpose,
                                             CompileStep compile);
 // The same, for a canonical signature that has no layout left open. Stops with
 // an error once the process is exiting.

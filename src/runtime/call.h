@@ -27,8 +27,12 @@ namespace primcache::runtime {
 absl::Status RunHit(const CallState& state, store::Slot& slot,
                     const Buffer* buffers);
 // Runs an op that has no slot under its complete `key`.
-absl::Status RunNew(const CallState& state, const Key& key,
-                    const Buffer* buffers);
+absl::Status RunNew(const CallState& state, store::KeyView key,
+                    const Buffer* buffers, bool may_share = true);
+// Whether the op with this key should be left to the thread that compiles in
+// the background: there is one, and it has neither finished the op nor given it
+// up.
+bool MayCompileLater(Runtime& runtime, store::KeyView key);
 
 // A typed call's arguments. They go to `Encoder`, and their buffers to a list.
 template <typename Encoder>
@@ -100,7 +104,7 @@ template <typename Describe>
     state.Complete(key);
     store::Slot* const slot = state.worker().table().FindAndFollow(View(key));
     return slot != nullptr ? RunHit(state, *slot, room.data())
-                           : RunNew(state, key, room.data());
+                           : RunNew(state, View(key), room.data());
   }
 }
 

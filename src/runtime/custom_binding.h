@@ -15,8 +15,8 @@ namespace primcache::runtime {
 
 class CustomBinding final : public PlanSlot {
  public:
-  CustomBinding(const ops::Plan& plan, uint64_t worker)
-      : PlanSlot(plan), worker_(worker) {
+  CustomBinding(Runtime& runtime, const ops::Plan& plan, uint64_t worker)
+      : PlanSlot(runtime, plan), worker_(worker) {
     constexpr size_t kUsualArguments = 4;
     bytes = sizeof(*this) + kUsualArguments * ops::kMemoryObjectBytes;
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compose/planner.h"
 #include "device/handles.h"
 #include "runtime/cached.h"
 #include "trace/device_profiler.h"
@@ -25,7 +26,11 @@ Runtime::Runtime(Settings settings)
       weights_({.budget_bytes = settings_.weight_budget_bytes,
                 .charges_records = false},
                settings_.return_memory),
-      sizes_(verifier_, [this] { ChargeLearntSizes(*this); }) {
+      sizes_(
+          [this](const Signature& op, const ops::Target& target) {
+            return ops::CompileExact(op, target, verifier_);
+          },
+          [this] { ChargeLearntSizes(*this); }) {
   if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
@@ -63,6 +68,7 @@ Stats Runtime::Report() {
                    weights.bytes.pinned, weights.budget_bytes};
   stats.verification = verifier_.stats();
   stats.sizes_learnt = sizes_.measurements();
+  notes_.AddTo(stats);
   stats.comparisons = inspector_.stats();
   stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
   stats.onednn_cache_undercuts_budget =

@@ -12,19 +12,17 @@
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
 #include "inspect/inspector.h"
-#include "ops/check.h"
 #include "plan/size_learner.h"
 #include "plan/verifier.h"
 #include "primcache/context.h"
 #include "process/fork.h"
+#include "runtime/notes.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
 #include "store/store.h"
 
 namespace primcache::runtime {
-
-class CallState;
 
 // An exiting thread may keep it for a moment after its Context has gone.
 class Runtime : public std::enable_shared_from_this<Runtime> {
@@ -37,14 +35,14 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   virtual void Close();
   bool closed() const { return closed_; }
 
-  // The work off the request path is in the layers above, behind these two.
+  // The work off the request path is in the layers above, behind these.
   // Tells of an op that a call had to compile.
   virtual void NoteCompile(const Signature& signature) = 0;
-  // Runs an op that is not cached, if that can be done while a thread compiles
-  // it.
-  virtual std::optional<absl::Status> RunWhileCompiling(
-      const CallState& state, const ops::Canonical& op, store::KeyView key,
-      const Buffer* buffers) = 0;
+  // Queues the compile of a shared plan's op, whose own key has this hash. If
+  // that cannot be done now, a later call asks again.
+  virtual void CompileLater(const ops::Plan& plan, uint64_t hash) = 0;
+  // Whether that compile failed or found no room.
+  virtual bool HasGivenUp(uint64_t hash) = 0;
 
   virtual Stats Report();
   void ReportFileError(const absl::Status& error) const;
@@ -54,6 +52,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   store::Store& weights() { return weights_; }
   ops::Verifier& verifier() { return verifier_; }
   ops::SizeLearner& sizes() { return sizes_; }
+  Notes& notes() { return notes_; }
   Inspector& inspector() { return inspector_; }
   uint64_t id() const { return id_; }
   const Settings& settings() const { return settings_; }
@@ -90,6 +89,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const uint64_t id_;
   Inspector inspector_;
   Settings settings_;
+  Notes notes_;
   store::Store store_;
   store::Store weights_;
   std::optional<device::OneDnnCacheTakeover> takeover_;

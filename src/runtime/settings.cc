@@ -44,6 +44,16 @@ absl::StatusOr<size_t> ParseByteSize(std::string_view text) {
   return static_cast<size_t>(count * scale);
 }
 
+absl::StatusOr<Shapes> ParseShapes(std::string_view text) {
+  const std::string name =
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (name == "exact") return Shapes::kExact;
+  if (name == "shared") return Shapes::kShared;
+  if (name == "adaptive") return Shapes::kAdaptive;
+  return Invalid("\"", absl::CHexEscape(text),
+                 "\" is not exact, shared or adaptive");
+}
+
 namespace runtime {
 namespace {
 
@@ -127,6 +137,9 @@ Settings Settings::From(const Options& options) {
           settings.compile_in_background);
   resolve(options.verify_kernels, "VERIFY_KERNELS", ParseSwitch,
           settings.verify_kernels);
+  resolve(options.shapes, "SHAPES", ParseShapes, settings.shapes);
+  if (settings.shapes > Shapes::kAdaptive)
+    status.Update(Invalid("shapes is none of the three modes"));
   settings.on_file_error = options.on_file_error;
   if (options.dump) {
     settings.dump = *options.dump;

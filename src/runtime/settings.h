@@ -30,6 +30,7 @@ struct Settings {
   std::string manifest;
   bool compile_in_background = false;
   bool verify_kernels = true;
+  Shapes shapes = Shapes::kExact;
   size_t stats_interval_ms = 1000;
   std::function<void(const absl::Status&)> on_file_error;
 

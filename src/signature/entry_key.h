@@ -1,7 +1,8 @@
 // What the key of each kind of entry is. key.h turns the parts into words.
 //
 //   typed op       signature, target
-//   stand-in       target, Sort, the signature of one row
+//   shared plan    the same, and then a mark
+//   piece of one   its own signature, target, and then another mark
 //   caller-made    target, Sort, the caller's text, session
 //   blob           target, Sort, part, session, thread, name, input shape
 //   packed weights the version of the registration, the ID of the packing
@@ -25,9 +26,9 @@ namespace primcache {
 
 // What a primitive depends on besides its signature.
 struct TargetBits {
-  // Of a typed op's key.
+  // Of a typed op's key or a shared plan's.
   static TargetBits Of(std::span<const uint64_t> key) {
-    const uint64_t bits = key.back() >> 8;
+    const uint64_t bits = key[key.size() - (key.back() > 1 ? 1 : 3)] >> 8;
     return {static_cast<uint32_t>(bits >> 24),
             static_cast<int>(bits >> 4 & 0xfffff),
             static_cast<MathMode>(bits & 0xf)};
@@ -59,11 +60,29 @@ class TypedKey : public Key {
   }
 };
 
+// The marks have two words and start with 0, so that neither reads as a
+// session.
+class SharedKey : public TypedKey {
+ public:
+  SharedKey(const Signature& canonical, TargetBits target, uint64_t mark = 0)
+      : TypedKey(canonical, target) {
+    Add(0);
+    Add(mark);
+  }
+};
+class PieceKey : public SharedKey {
+ public:
+  PieceKey(const Signature& piece, TargetBits target)
+      : SharedKey(piece, target, 1) {}
+  // Among the keys of signatures in the shared map.
+  static bool Is(std::span<const uint64_t> key) { return key.back() == 1; }
+};
+
 class UntypedKey : public Key {
  public:
   // A caller-made primitive gets its reference from its factory, so one that is
   // to be compared is another entry.
-  enum class Sort { kPrimitive, kComparedPrimitive, kObject, kStandIn };
+  enum class Sort { kPrimitive, kComparedPrimitive, kObject };
 
   struct Blob {
     std::string_view name;
@@ -74,11 +93,6 @@ class UntypedKey : public Key {
     std::string_view input_shape;
   };
 
-  UntypedKey(TargetBits target, const Signature& one_row)
-      : UntypedKey(target, Sort::kStandIn) {
-    const Key row(one_row);
-    for (uint64_t word : row.words()) Add(word);
-  }
   UntypedKey(TargetBits target, Sort sort, std::string_view text,
              SessionId session, auto input_shape)
       : UntypedKey(target, sort) {

@@ -24,7 +24,6 @@ struct Miss {
     kCompiled,
     kJoined,  // The value was cached, but not for this thread or session.
     kNoRoom,
-    kStandIn,
   };
 
   std::vector<uint64_t> key = {};

@@ -128,12 +128,12 @@ bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
   session.bytes += slot->bytes;
   bytes_.front_tables += slot->bytes;
   for (Counters* counters : {&session.counters, &CountersOf(node.kind)}) {
-    ++(miss ? counters->misses : counters->hits);
+    if (!scope.on_behalf_of) ++(miss ? counters->misses : counters->hits);
   }
 
   ++node.uses;
   if (!reserved_.empty()) reserved_.erase(&node);
-  if (miss)
+  if (miss && !scope.on_behalf_of)
     NoteMiss(node, scope.session,
              compiled ? Miss::Sort::kCompiled : Miss::Sort::kJoined);
 

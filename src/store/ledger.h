@@ -36,6 +36,9 @@ struct Scope {
   size_t shape_capacity = 1;
   // In the default session: an entry that is no one thread's.
   bool across_threads = false;
+  // Set if the value is a piece of the op that was called. It is then no hit or
+  // miss, and its compile counts in this session.
+  std::optional<SessionId> on_behalf_of = {};
 };
 
 // Why a value is made that no call is waiting for.
@@ -111,7 +114,6 @@ class Ledger {
   // Caches a new node that has no entry. False if there is no room.
   bool AdmitAhead(const std::shared_ptr<Node>& node, const Purpose& purpose,
                   Sweep& sweep);
-  void CountStandIn(KeyView key, OpKind kind, SessionId session);
   // Tells the policy of a use.
   void Use(Node& node);
 

@@ -35,16 +35,6 @@ void Ledger::NoteMiss(const Node& node, SessionId session, Miss::Sort sort) {
        .order = clock_});
 }
 
-void Ledger::CountStandIn(KeyView key, OpKind kind, SessionId session) {
-  ++SessionFor(session).counters.misses;
-  ++CountersOf(kind).misses;
-  ++ahead_.stand_in_calls;
-  history_.NoteMiss(key.words, {.session = session,
-                                .sort = Miss::Sort::kStandIn,
-                                .past = history_.PastOf(key.hash),
-                                .order = clock_ + 1});
-}
-
 void Ledger::CountCompile(Node& node, SessionId session) {
   node.past = history_.PastOf(node.key.view().hash);
   const Counters compile = {

@@ -172,7 +172,10 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
       },
       [&](Sweep& sweep) {
         mutex_.AssertHeld();
-        if (compiled) ledger_.CountCompile(*flight.node, request.scope.session);
+        if (compiled)
+          ledger_.CountCompile(
+              *flight.node,
+              request.scope.on_behalf_of.value_or(request.scope.session));
         resolved =
             Publish(resolved.slot, flight.mapped, table, request.scope, sweep);
       });
@@ -222,11 +225,6 @@ std::shared_ptr<const Node> Store::Peek(KeyView key) {
   if (node->state != State::kCached) return nullptr;
   ledger_.Use(*node);
   return node;
-}
-
-void Store::CountStandIn(KeyView key, OpKind kind, SessionId session) {
-  const process::Lock lock(mutex_);
-  ledger_.CountStandIn(key, kind, session);
 }
 
 absl::Status Store::Fly(Flight& flight, Make make,
@@ -279,7 +277,8 @@ Resolved Store::Publish(std::shared_ptr<Slot> slot, bool cacheable,
                         FrontTable& table, const Scope& scope, Sweep& sweep) {
   if (const bool fits = ledger_.Fits(*slot, scope.session);
       !cacheable || !fits) {
-    ledger_.CountUncached(*slot->node, scope.session, fits);
+    if (!scope.on_behalf_of)
+      ledger_.CountUncached(*slot->node, scope.session, fits);
     slot->revoked = true;
     return {std::move(slot), true};
   }

@@ -103,8 +103,6 @@ class Store {
                                    const Purpose& purpose, Make make);
   // Null unless it is cached. This counts as a use to the policy only.
   std::shared_ptr<const Node> Peek(KeyView key);
-  // Counts a miss that ran without its value.
-  void CountStandIn(KeyView key, OpKind kind, SessionId session);
 
   void Erase(KeyView key);
   // `select` sees each cached node, under the mutex, and says whether it goes.
@@ -118,6 +116,7 @@ class Store {
   void SetBudget(size_t bytes);
   void SetSessionBudget(SessionId id, size_t bytes);
 
+  bool enabled() const { return enabled_; }
   size_t budget_bytes() const { return budget_bytes_; }
   // `weigh` sees each cached node, under the mutex, and gives its bytes anew.
   void Reweigh(absl::FunctionRef<size_t(const Node&)> weigh);

@@ -93,8 +93,12 @@ void BackgroundCompiler::Work() {
     ++started_;
     lock.unlock();
     const absl::StatusOr<store::Prepared> prepared = device::Guard([&] {
-      return CompileAhead(runtime_, job.signature, job.target,
-                          {.reserved_for = job.session});
+      auto own = CompileAhead(runtime_, job.signature, job.target,
+                              {.reserved_for = job.session});
+      if (own.ok() && own->node != nullptr)
+        runtime_.store().Erase(
+            View(SharedKey(job.signature, job.target.bits())));
+      return own;
     });
     lock.lock();
     hashes_.erase(job.hash);

@@ -3,15 +3,16 @@
 #include <ranges>
 #include <utility>
 
+#include "compose/share.h"
 #include "device/handles.h"
 #include "ops/check.h"
 #include "process/exit.h"
 #include "runtime/cached.h"
+#include "runtime/shared_binding.h"
 #include "runtime/weights.h"
 #include "signature/errors.h"
 #include "tbb/parallel_for.h"
 #include "tbb/task_arena.h"
-#include "warm/stand_in.h"
 
 namespace primcache::runtime {
 namespace {
@@ -38,7 +39,8 @@ Manifest ManifestOf(Runtime& runtime) {
   Manifest manifest;
   for (const store::Listed& listed : runtime.store().List()) {
     const CachedPlan* cached = CachedPlan::In(*listed.node);
-    if (cached != nullptr && cached->plan.signature.kind != OpKind::kCustom)
+    if (cached != nullptr && !cached->plan.is_piece &&
+        cached->plan.signature.kind != OpKind::kCustom)
       manifest.Add(cached->plan.signature, listed.uses);
   }
   return manifest;
@@ -95,7 +97,7 @@ absl::Status WarmStart::Run() {
   RETURN_IF_ERROR(target_.engine->CheckUsable());
   CompileAll();
   // So that the coldest is the first to be evicted.
-  for (const auto& weak : std::views::reverse(nodes_)) {
+  for (const auto& weak : std::views::join(std::views::reverse(nodes_))) {
     if (const auto node = weak.lock()) runtime_.store().Peek(node->key.view());
   }
   RETURN_IF_ERROR(PackWeights());
@@ -127,6 +129,33 @@ void WarmStart::CompileAll() {
 #endif
 }
 
+absl::StatusOr<store::Prepared> WarmStart::Prepare(const Signature& op,
+                                                   Nodes& nodes) {
+  const process::LongSection section;
+  RETURN_IF_ERROR(process::MayWorkInBackground());
+  const Settings& settings = runtime_.settings();
+  const bool exact = settings.shapes == Shapes::kExact;
+  const bool product =
+      op.kind == OpKind::kMatmul || op.kind == OpKind::kInnerProduct;
+  absl::StatusOr<ops::SharedPlan> shared;
+  if (!exact || (settings.compile_in_background && product))
+    shared =
+        ops::Share(op, target_, runtime_.verifier(), ops::Sharing::kToWarm);
+  store::Prepared all;
+  for (size_t i = 0; shared.ok() && i < shared->pieces.size(); ++i) {
+    const bool made = all.made;
+    ASSIGN_OR_RETURN(all, PreparePiece(runtime_, shared->pieces[i], target_,
+                                       /*evicts=*/false));
+    all.made |= made;
+    if (all.node == nullptr) break;
+    nodes.push_back(all.node);
+  }
+  if (shared.ok() && !exact) return all;
+  ASSIGN_OR_RETURN(all, CompileAhead(runtime_, op, target_, {.evicts = false}));
+  nodes.push_back(all.node);
+  return all;
+}
+
 void WarmStart::Compile(size_t index) {
   const absl::StatusOr<store::Prepared> prepared =
       device::Guard([&]() -> absl::StatusOr<store::Prepared> {
@@ -134,9 +163,7 @@ void WarmStart::Compile(size_t index) {
         ASSIGN_OR_RETURN(const ops::Canonical op,
                          ops::Canonicalize(entries_[index].signature));
         RETURN_IF_ERROR(ops::CheckLayoutsAreChosen(op.signature));
-        if (runtime_.settings().compile_in_background)
-          PrepareStandIn(runtime_, op.signature, target_);
-        return CompileAhead(runtime_, op.signature, target_, {.evicts = false});
+        return Prepare(op.signature, nodes_[index]);
       });
   if (!prepared.ok() && Stopped()) return;
 
@@ -151,7 +178,6 @@ void WarmStart::Compile(size_t index) {
     full_ = true;
   } else {
     ++(prepared->made ? progress_.compiled : progress_.already_cached);
-    nodes_[index] = prepared->node;
   }
   const WarmProgress now = progress_;
   lock.unlock();
@@ -164,7 +190,7 @@ absl::Status WarmStart::PackWeights() {
       device::Handles::Wrap(device::Stream::Make(target_.engine)));
   const Lease lease(runtime_);
   const device::Team team(lease.worker().stream().pool(), 1);
-  for (const auto& weak : nodes_) {
+  for (const auto& weak : std::views::join(nodes_)) {
     const std::shared_ptr<const store::Node> node = weak.lock();
     const process::LongSection section;
     if (node == nullptr || Stopped()) continue;

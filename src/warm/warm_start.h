@@ -31,7 +31,11 @@ class WarmStart {
   absl::StatusOr<WarmProgress> Wait();
 
  private:
+  using Nodes = std::vector<std::weak_ptr<const store::Node>>;
+
   absl::Status Run();
+  // Compiles the op, or all the pieces that serve its other sizes too.
+  absl::StatusOr<store::Prepared> Prepare(const Signature& op, Nodes& nodes);
   void CompileAll();
   void Compile(size_t index);
   absl::Status PackWeights();
@@ -42,7 +46,7 @@ class WarmStart {
   const WarmOptions options_;
   ops::Target target_;
   // For each entry. Weak, so that an eviction frees it.
-  std::vector<std::weak_ptr<const store::Node>> nodes_;
+  std::vector<Nodes> nodes_;
   std::atomic<bool> cancelled_{false};
   std::atomic<bool> full_{false};
 

@@ -18,6 +18,11 @@ TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
   Context context;
   Sampler random(0);
   for (Signature op : EveryOp()) {
+    // Over features, an f32 inner product runs as a matmul.
+    if (op.kind == OpKind::kInnerProduct) {
+      for (Arg arg : {Arg::kSrc, Arg::kWeights})
+        op.Find(arg)->dims.push_back(2);
+    }
     // In layouts that need no copies, so that the log has this op alone.
     for (Operand& operand : op.operands) {
       const bool weights = operand.arg == Arg::kWeights ||

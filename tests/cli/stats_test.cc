@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -280,6 +281,22 @@ TEST(Advise, ALargerCacheOnlyWhereEvictionsDominate) {
             (Json{{"name", "dim 0"}, {"least", 1}, {"most", 300}}));
   EXPECT_EQ(fresh["bucketing"][2]["multiple"], 32);
   EXPECT_EQ(fresh["bucketing"][2]["signatures"], 10);
+}
+
+TEST(Advise, SharedShapesOnlyWhereShapesVary) {
+  const Folder folder;
+  std::vector<int> lengths(300);
+  std::iota(lengths.begin(), lengths.end(), 1);
+  const std::string log = folder.Write("many", LogOf(lengths));
+  const Json many = AsJson("primcache advise " + log);
+  EXPECT_EQ(many["shared"]["shared_signatures"], 300);
+  EXPECT_EQ(many["shared"]["compiles"],
+            AsJson("primcache replay --kernels shared " + log)["compiles"]);
+  EXPECT_EQ(std::ranges::count(Topics(many), "shapes"), 1);
+
+  const Json one =
+      AsJson("primcache advise " + folder.Write("one", LogOf({7, 7, 7})));
+  EXPECT_EQ(std::ranges::count(Topics(one), "shapes"), 0);
 }
 
 TEST(Report, NeverOverwritesItsInput) {

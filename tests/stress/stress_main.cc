@@ -78,6 +78,7 @@ class ChangingWeights {
 };
 
 struct Shared {
+  // PRIMCACHE_SHAPES chooses the mode.
   Context context{{.budget_bytes = 16 << 20,
                    .take_over_onednn_cache = true,
                    .compile_in_background = true}};

@@ -1,5 +1,8 @@
 #include "support/sample.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cmath>
@@ -121,12 +124,17 @@ Sample::Sample(const Array& values, DataType type, const Layout& layout)
   });
   const size_t width = BitWidth(type);
   span_ = (count * width + 7) / 8;
-  bytes_.assign(span_ + kGuardBytes, kMarker);
-  marked_.assign(bytes_.size(), true);
-  if (layout.kind() != Layout::Kind::kStrided) {
-    std::fill_n(bytes_.begin(), span_, 0);
-    std::fill_n(marked_.begin(), span_, false);
-  }
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t usable = (span_ + kGuardBytes + page - 1) / page * page;
+  void* const start = mmap(nullptr, usable + page, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mapping_ = {start,
+              [length = usable + page](void* old) { munmap(old, length); }};
+  bytes_ = static_cast<uint8_t*>(start) + usable - span_;
+  mprotect(bytes_ + span_, page, PROT_NONE);
+  const bool gaps = layout.kind() == Layout::Kind::kStrided;
+  std::fill_n(bytes_ - kGuardBytes, kGuardBytes + (gaps ? span_ : 0), kMarker);
+  marked_.assign(span_, gaps);
   for (size_t i = 0; i < offsets_.size(); ++i) {
     const uint32_t bits = Encode(values.values[i], type);
     const size_t at = offsets_[i] * width / 8;
@@ -171,8 +179,9 @@ testing::AssertionResult Sample::Matches(const Array& expected,
              << want;
     }
   }
-  for (size_t i = 0; i < bytes_.size(); ++i) {
-    if (marked_[i] && bytes_[i] != kMarker) {
+  for (auto i = -static_cast<ptrdiff_t>(kGuardBytes); i < std::ssize(marked_);
+       ++i) {
+    if ((i < 0 || marked_[i]) && bytes_[i] != kMarker) {
       return testing::AssertionFailure()
              << "byte " << i << " is outside the tensor but was written";
     }

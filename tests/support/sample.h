@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <initializer_list>
+#include <memory>
 #include <random>
 #include <string>
 #include <vector>
@@ -18,14 +19,15 @@
 namespace primcache::test {
 
 // A buffer with an array laid out in it. Bytes that are not the array's hold a
-// marker, or zero in a block's padding.
+// marker, or zero in a block's padding. It ends at a page that cannot be
+// touched.
 class Sample {
  public:
   // `layout` is plain, a tag or strided. Values are rounded to `type`.
   Sample(const Array& values, DataType type = DataType::kF32,
          const Layout& layout = {});
 
-  Tensor tensor() { return {bytes_.data(), span_, desc_}; }
+  Tensor tensor() { return {bytes_, span_, desc_}; }
   operator Tensor() { return tensor(); }
 
   // What the buffer holds now.
@@ -39,7 +41,8 @@ class Sample {
   TensorDesc desc_;
   std::vector<size_t> offsets_;  // In elements, for each in row-major order.
   size_t span_ = 0;
-  std::vector<uint8_t> bytes_;
+  std::shared_ptr<void> mapping_;
+  uint8_t* bytes_ = nullptr;
   std::vector<bool> marked_;
 };
 

@@ -1,4 +1,4 @@
-// What a first call costs: after a warm start, and on a stand-in.
+// What a first call costs: after a warm start, and for a shape that is new.
 
 #include <algorithm>
 #include <chrono>
@@ -98,21 +98,22 @@ Figures MeasureWarmStart() {
           {"cold_first_over_steady", Median(cold)}};
 }
 
-// For each M, one straight after another, a first call
-// over the same call cached.
-void AddUnseenOverSteady(bool in_background, const std::vector<int64_t>& order,
+// For each M, one straight after another, a first call over the same call on
+// its own cached primitive.
+void AddUnseenOverSteady(Shapes shapes, Context& steady,
+                         const std::vector<int64_t>& order,
                          std::vector<double>& ratios) {
   const std::vector<float> src(65 * kWidth, 0.5F);
   const std::vector<float> weights(kWidth * kWidth, 0.5F);
   std::vector<float> dst(65 * kWidth);
-  Context context(
-      {.take_over_onednn_cache = true, .compile_in_background = in_background});
-  const auto call = [&](int64_t rows) {
+  Context context({.take_over_onednn_cache = true, .shapes = shapes});
+  const auto call_in = [&](Context& which, int64_t rows) {
     return Seconds([&] {
-      Must(Matmul(context, {src, {rows, kWidth}}, {weights, {kWidth, kWidth}},
+      Must(Matmul(which, {src, {rows, kWidth}}, {weights, {kWidth, kWidth}},
                   {dst, {rows, kWidth}}));
     });
   };
+  const auto call = [&](int64_t rows) { return call_in(context, rows); };
   // The op has been seen, with another M, and this thread is busy with that:
   // one that has just slept is slow at any call.
   call(65);
@@ -120,10 +121,9 @@ void AddUnseenOverSteady(bool in_background, const std::vector<int64_t>& order,
   for (int i = 0; i < 3; ++i) call(65);
   Timings first(order.size());
   std::ranges::transform(order, first.begin(), call);
-  context.AwaitBackgroundWork();
   for (size_t i = 0; i < order.size(); ++i) {
     Timings cached(7);
-    for (double& time : cached) time = call(order[i]);
+    for (double& time : cached) time = call_in(steady, order[i]);
     ratios.push_back(first[i] / Median(cached));
   }
 }
@@ -132,12 +132,13 @@ Figures MeasureUnseen() {
   std::vector<int64_t> order(63);
   std::iota(order.begin(), order.end(), 2);
   std::mt19937 random(1);
+  Context steady({.take_over_onednn_cache = true, .shapes = Shapes::kExact});
   std::vector<double> on;
   std::vector<double> off;
   for (int round = 0; round < 31; ++round) {
     std::ranges::shuffle(order, random);
-    AddUnseenOverSteady(/*in_background=*/true, order, on);
-    AddUnseenOverSteady(/*in_background=*/false, order, off);
+    AddUnseenOverSteady(Shapes::kShared, steady, order, on);
+    AddUnseenOverSteady(Shapes::kExact, steady, order, off);
   }
   const auto p99 = [](std::vector<double> ratios) {
     std::ranges::sort(ratios);

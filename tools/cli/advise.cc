@@ -44,6 +44,11 @@ std::string AsJson(const Advice& advice) {
                {"families", Json::array()},
                {"input", advice.input},
                {"bucketing", Json::array()},
+               {"shared",
+                {{"shared_signatures", advice.sharing.shared_signatures},
+                 {"unshared_signatures", advice.sharing.unshared_signatures},
+                 {"compiles", advice.sharing.compiles},
+                 {"estimated_bytes", advice.sharing.bytes}}},
                {"recommendations", Json::array()}};
   for (const auto& [capacity, onednn, ours] : advice.curve) {
     json["curve"].push_back({{"capacity", capacity},
@@ -84,6 +89,15 @@ std::string AsText(const Advice& advice) {
     absl::StrAppend(&text, "\n",
                     Paragraph("Padding the input (" + advice.input + "):"),
                     BucketingTable(advice).Text());
+  const Sharing& shared = advice.sharing;
+  absl::StrAppend(
+      &text, "\n",
+      Paragraph(absl::StrCat(
+          "With shared shapes: ", FormatCount(shared.compiles),
+          " compiles and about ", FormatBytes(shared.bytes), ". ",
+          FormatCount(shared.shared_signatures),
+          " signatures would share primitives, and ",
+          FormatCount(shared.unshared_signatures), " would keep their own.")));
   absl::StrAppend(&text, "\n",
                   advice.recommendations.empty()
                       ? "Nothing here is worth changing.\n"

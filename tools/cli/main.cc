@@ -133,6 +133,10 @@ void AddReplay(CLI::App& parent, Command& command) {
            "Memory that the cache may keep, such as 64MiB (no limit)");
   AddValue(app, "--device", "cpu|xpu|xpu:N|auto", options.device, ReadDevice,
            "Where to run; auto prefers an XPU (cpu)");
+  AddValue(app, "--kernels", "exact|shared|adaptive", options.kernels,
+           ParseShapes,
+           "A primitive for each shape, a few for all, or the one and then the "
+           "other (exact)");
   CLI::Option* shapes =
       AddValue(app, "--shapes", "conv|matmul", options.shapes, ReadShapesKind,
                "Read benchdnn problem lists, not logs");

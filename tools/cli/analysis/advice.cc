@@ -31,6 +31,7 @@ class Adviser {
     StartWarm();
     Resize();
     Bucket();
+    Share();
     std::vector<Recommendation>& all = advice_.recommendations;
     // Under 1% of the time, or a few MiB, is not worth a change.
     std::erase_if(all, [&](const Recommendation& one) {
@@ -199,6 +200,27 @@ class Adviser {
          static_cast<double>(Of(now_).peak_bytes) - held});
   }
 
+  void Share() {
+    const Sharing& shared = advice_.sharing;
+    const Modelled& now = Of(now_);
+    if (shared.compiles > now.misses / 2) return;
+    Add({"shapes",
+         absl::StrCat("Share primitives between shapes. That takes ",
+                      FormatCount(shared.compiles), " compiles and ",
+                      FormatBytes(shared.bytes), ", in place of ",
+                      FormatCount(now.misses), " and ",
+                      FormatBytes(now.peak_bytes),
+                      ". Shared primitives run up to a quarter slower, which "
+                      "is not counted here.",
+                      ours() ? "" : " This needs primcache in the program."),
+         "PRIMCACHE_SHAPES=shared",
+         now.compile_seconds *
+             (1 - static_cast<double>(shared.compiles) /
+                      static_cast<double>(std::max<uint64_t>(now.misses, 1))),
+         std::max(0.0, static_cast<double>(now.peak_bytes) -
+                           static_cast<double>(shared.bytes))});
+  }
+
   Advice& advice_;
   const Activity& activity_;
 
@@ -238,6 +260,7 @@ absl::StatusOr<Advice> MakeAdvice(const AdviceOptions& options) {
   std::ranges::stable_sort(
       advice.families, std::greater(),
       [](const Family& family) { return family.members.size(); });
+  advice.sharing = EstimateSharing(activity);
   Adviser(advice).Recommend();
   return advice;
 }

@@ -11,6 +11,7 @@
 #include "cli/analysis/bucketing.h"
 #include "cli/analysis/curve.h"
 #include "cli/analysis/families.h"
+#include "cli/analysis/sharing.h"
 
 namespace primcache::cli {
 
@@ -41,6 +42,7 @@ struct Advice {
   // The sizes of the input that `bucketing` rounds.
   std::string input;
   std::vector<Bucketing> bucketing;
+  Sharing sharing;
   // The largest gain in time first, and then those in memory.
   std::vector<Recommendation> recommendations;
 };

@@ -85,6 +85,17 @@ Activity ActivityOf(const Json& json) {
         " gave wrong results in a trial, and is passed over for ops like ",
         kernel.at("signature").get<std::string>()));
   }
+  const Json slow = json.value("reference_calls", Json::object());
+  for (const auto& [name, calls] : slow.items())
+    activity.remarks.push_back(
+        absl::StrCat(FormatCount(calls.get<uint64_t>()),
+                     " calls ran on the slow reference kernel ", name, "."));
+  const Json unshared =
+      json.value("/shapes/unshared"_json_pointer, Json::object());
+  for (const auto& [why, misses] : unshared.items())
+    activity.remarks.push_back(absl::StrCat("Not shared, in ",
+                                            FormatCount(misses.get<uint64_t>()),
+                                            " misses: ", why, "."));
   if (json.at("onednn_cache_undercuts_budget")) {
     activity.remarks.emplace_back(
         "oneDNN's own cache keeps what this one evicts, so the budget does not "

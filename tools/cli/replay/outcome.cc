@@ -87,6 +87,12 @@ std::string OutcomeAsText(const Outcome& outcome,
   for (const auto& [implementation, signature] : stats.verification.passed_over)
     absl::StrAppend(&text, "Passed over ", implementation,
                     ", which is wrong here for ", signature, "\n");
+  for (const auto& [why, misses] : stats.shapes.unshared)
+    absl::StrAppend(&text, "Not shared, in ", FormatCount(misses),
+                    " misses: ", why, "\n");
+  for (const auto& [name, calls] : stats.reference_calls)
+    absl::StrAppend(&text, FormatCount(calls),
+                    " calls ran on the reference kernel ", name, "\n");
   if (outcome.warmed && outcome.warmed->no_room > 0)
     absl::StrAppend(&text, "The limits had no room to warm ",
                     FormatCount(outcome.warmed->no_room), " ops.\n");
@@ -118,6 +124,8 @@ std::string OutcomeAsJson(const Outcome& outcome,
       {"stand_in_calls", outcome.stats.ahead.stand_in_calls},
       {"forms_checked", outcome.stats.verification.forms},
       {"kernels_passed_over", outcome.stats.verification.wrong},
+      {"unshared", outcome.stats.shapes.unshared},
+      {"reference_calls", outcome.stats.reference_calls},
       {"device", outcome.device},
       {"compared", outcome.stats.comparisons.compared},
       {"cache_bytes", outcome.stats.bytes.total()}};

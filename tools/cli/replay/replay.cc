@@ -26,6 +26,7 @@ absl::StatusOr<Options> CacheOptions(const ReplayOptions& options) {
                    .take_over_onednn_cache = true};
   // A budget keeps the default capacity, which guards the count of mappings.
   if (!options.capacity && !options.budget_bytes) cache.capacity = kUnlimited;
+  cache.shapes = options.kernels;
   if (options.compare) cache.compare = {.enabled = true};
   if (!options.device.empty()) {
     TRY(Assign(cache.device, Device::Select(options.device)));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "primcache/context.h"
 #include "primcache/session.h"
 #include "primcache/signature.h"
 
@@ -27,6 +28,7 @@ struct ReplayOptions {
   size_t shape_capacity = 1;
   std::optional<size_t> capacity;
   std::optional<size_t> budget_bytes;
+  std::optional<Shapes> kernels;
   bool baseline = false;
   bool checksum = false;
   bool compare = false;

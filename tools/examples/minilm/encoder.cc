@@ -23,19 +23,10 @@ Tensor Room(std::vector<float>& values, const primcache::Dims& dims) {
 
 }  // namespace
 
-// Rows of features are a channels-last image, and a linear layer a convolution
-// of width 1 over it. With AVX2, oneDNN runs that 10 to 25% faster than the
-// same matmul.
 absl::Status Encoder::Apply(const Model::Linear& linear, const Tensor& from,
                             const Tensor& to, primcache::PostOps post_ops) {
-  const auto image = [](const Tensor& rows) {
-    const primcache::Dims& dims = rows.desc().dims;
-    return Tensor(
-        rows.data(), rows.bytes(),
-        {rows.desc().type, {1, dims[1], dims[0]}, Layout::ChannelsLast()});
-  };
-  return Convolution(context_, image(from), linear.weights, image(to),
-                     {.bias = linear.bias, .post_ops = std::move(post_ops)});
+  return InnerProduct(context_, from, linear.weights, to,
+                      {.bias = linear.bias, .post_ops = std::move(post_ops)});
 }
 
 absl::Status Encoder::Attend(const Model::Layer& layer, const Tensor& x) {
@@ -71,8 +62,7 @@ absl::Status Encoder::Encode(const ConstTensor& rows,
   for (const Model::Layer& layer : model_.layers) {
     TRY(Attend(layer, x));
     const Tensor wide = Room(wide_, {rows.desc().dims[0], model_.inner_width});
-    TRY(Apply(layer.expand, x, wide));
-    TRY(Eltwise(context_, wide, wide, Algorithm::kGeluErf));
+    TRY(Apply(layer.expand, x, wide, {Algorithm::kGeluErf}));
     TRY(Apply(layer.contract, wide, x, {Algorithm::kAccumulate}));
     TRY(LayerNormalization(context_, x, x, layer.norm));
   }

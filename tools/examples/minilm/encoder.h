@@ -20,8 +20,7 @@ struct Model {
   static absl::StatusOr<Model> Load(const std::string& folder);
 
   struct Linear {
-    primcache::Weights weights;  // [outputs, inputs, 1].
-
+    primcache::Weights weights;  // [outputs, inputs].
     primcache::ConstTensor bias;
   };
   struct Layer {

@@ -36,7 +36,7 @@ class Loader {
                        int64_t outputs) const {
     return {primcache::Weights(
                 {Floats(Get(name + "dense.weight", {outputs, inputs})),
-                 {outputs, inputs, 1}},
+                 {outputs, inputs}},
                 model_.file.mapping),
             Get(name + "dense.bias", {outputs})};
   }
@@ -56,7 +56,7 @@ class Loader {
         scale = 1;
       }
     }
-    return {primcache::Weights({*joined, {3 * width, width, 1}}, joined),
+    return {primcache::Weights({*joined, {3 * width, width}}, joined),
             {std::span(*joined).last(3 * width), {3 * width}}};
   }
 

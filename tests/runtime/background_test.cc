@@ -1,4 +1,3 @@
-#include "oneapi/dnnl/dnnl.hpp"
 #include "primcache/primcache.h"
 #include "primcache/profiler.h"
 #include "support/delaying.h"
@@ -13,24 +12,15 @@ namespace {
 
 const Options kInBackground = {.compile_in_background = true};
 
-class StandIn : public testing::Test {
-  void SetUp() override {
-    const auto desc = [](int64_t rows) {
-      return dnnl::memory::desc({rows, 8}, dnnl::memory::data_type::f32,
-                                dnnl::memory::format_tag::ab);
-    };
-    const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
-    const dnnl::matmul::primitive_desc any_rows(
-        cpu, desc(DNNL_RUNTIME_DIM_VAL), desc(8), desc(DNNL_RUNTIME_DIM_VAL));
-    if (!std::string_view(any_rows.impl_info_str()).starts_with("ref")) return;
-    Context context(kInBackground);
-    EXPECT_TRUE(RunMatmul(context));
-    ASSERT_EQ(context.GetStats().ahead.stand_in_calls, 0);
-    GTEST_SKIP() << "this oneDNN has only a reference kernel for a run-time M";
-  }
-};
+// One, unless oneDNN has no matmul for any sizes and the rows go in blocks.
+size_t PiecesFor(int first_rows, int last_rows) {
+  Context context({.shapes = Shapes::kShared});
+  for (int rows = first_rows; rows <= std::min(last_rows, 128); ++rows)
+    EXPECT_TRUE(RunMatmul(context, rows));
+  return context.GetStats().total.compiles;
+}
 
-TEST_F(StandIn, AgreesWithPlainLoops) {
+TEST(Background, AgreesWithPlainLoops) {
   uint64_t stood_in = 0;
   ForEachSeed(120, [&](Sampler& random, Context&) {
     Context context(kInBackground);
@@ -70,7 +60,7 @@ TEST_F(StandIn, AgreesWithPlainLoops) {
   EXPECT_GT(stood_in, 50);
 }
 
-TEST_F(StandIn, GivesWayToTheOpsOwnPrimitive) {
+TEST(Background, GivesWayToTheOpsOwnPrimitive) {
   Context context(kInBackground);
   ASSERT_OK(Profiler::Instance().Start());
   for (int round = 0; round < 3; ++round) {
@@ -79,18 +69,18 @@ TEST_F(StandIn, GivesWayToTheOpsOwnPrimitive) {
   }
   const Stats stats = context.GetStats();
   EXPECT_EQ(stats.ahead.stand_in_calls, 3);
-  EXPECT_EQ(stats.ahead.compiles, 4);
   EXPECT_EQ(stats.total.compiles, 0);
   EXPECT_EQ(stats.total.hits, 3);
   EXPECT_EQ(stats.total.misses, 6);
   const std::vector<TraceFile::Event> ops =
       TraceFile::FromProfiler().In("exec");
   ASSERT_EQ(ops.size(), 9);
-  EXPECT_TRUE(ops[2].arguments.at("implementation").ends_with("(stand-in)"));
-  EXPECT_FALSE(ops[3].arguments.at("implementation").ends_with("(stand-in)"));
+  EXPECT_EQ(ops[2].arguments.at("implementation"), "shared");
+  EXPECT_NE(ops[3].arguments.at("implementation"), "shared");
+  EXPECT_EQ(stats.ahead.compiles, 3 + PiecesFor(2, 4));
 }
 
-TEST_F(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
+TEST(Background, IsNotUsedUnlessAskedForOrWithoutACache) {
   for (const Options& options :
        {Options(), Options{.capacity = 0, .compile_in_background = true}}) {
     Context context(options);
@@ -100,7 +90,7 @@ TEST_F(StandIn, IsNotUsedUnlessAskedForOrWithoutACache) {
   }
 }
 
-TEST_F(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
+TEST(Background, IsNotUsedInASessionWithLimitsOfItsOwn) {
   Context context(kInBackground);
   context.SetSessionBudget(7, 1 << 20);
   for (SessionId id : {kClearingSession, SessionId{7}}) {
@@ -110,7 +100,7 @@ TEST_F(StandIn, IsNotUsedInASessionWithLimitsOfItsOwn) {
   EXPECT_EQ(context.GetStats().ahead.stand_in_calls, 0);
 }
 
-TEST_F(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
+TEST(Background, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   Context context(kInBackground);
   const auto flood = [&](int first, int count) {
     const std::vector<float> ones(size_t{2000} * 2, 1);
@@ -126,8 +116,8 @@ TEST_F(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   flood(1, 1000);
   context.DropSession(7);
   EXPECT_EQ(context.GetStats().ahead.pending, 0);
-  // The stand-in, which is no session's.
-  EXPECT_EQ(context.GetStats().primitives, 1);
+  // The shared primitives, which are no session's.
+  EXPECT_EQ(context.GetStats().primitives, PiecesFor(1, 1000));
   flood(1, 100);
   context.Clear();
   context.AwaitBackgroundWork();
@@ -135,7 +125,7 @@ TEST_F(StandIn, ItsQueueIsBoundedAndSafeToDropClearAndDestroy) {
   flood(1, 100);
 }
 
-TEST_F(StandIn, IsKeptForWorkInFlight) {
+TEST(Background, IsKeptForWorkInFlight) {
   const std::vector<float> ones(6, 1);
   std::vector<float> dst(6);
   const DeviceStream stream = DelayingStream();
