@@ -95,7 +95,9 @@ void BackgroundCompiler::Work() {
     const absl::StatusOr<store::Prepared> prepared = device::Guard([&] {
       auto own = CompileAhead(runtime_, job.signature, job.target,
                               {.reserved_for = job.session});
-      if (own.ok() && own->node != nullptr)
+      // The op's next call then counts as the miss that makes its own entry.
+      if (own.ok() && own->node != nullptr &&
+          runtime_.settings().shapes == Shapes::kExact)
         runtime_.store().Erase(
             View(SharedKey(job.signature, job.target.bits())));
       return own;

@@ -14,12 +14,15 @@ static int CompilesWith(const char* shapes) {
   int right = primcache_context_create(&options, &context) == PRIMCACHE_OK;
   for (int64_t length = 2; right && length < 22; ++length) {
     float values[21];
+    float sums[21];
     for (int i = 0; i < length; ++i) values[i] = (float)i;
     const DLTensor x = {values,  {kDLCPU, 0}, 1, {kDLFloat, 32, 1},
                         &length, NULL,        0};
-    right = primcache_binary(context, "binary_add", &x, &x, &x, NULL) ==
+    DLTensor y = x;
+    y.data = sums;
+    right = primcache_binary(context, "binary_add", &x, &x, &y, NULL) ==
                 PRIMCACHE_OK &&
-            values[length - 1] == (float)(2 * (length - 1));
+            sums[length - 1] == (float)(2 * (length - 1));
   }
   primcache_stats stats = {.struct_size = sizeof(stats)};
   right = right && primcache_get_stats(context, &stats) == PRIMCACHE_OK;

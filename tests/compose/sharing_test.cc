@@ -231,8 +231,10 @@ TEST(Adaptive, GivesItsOwnPrimitiveToARepeatedShapeOnly) {
     for (int size = 1; size <= 300; ++size) ASSERT_TRUE(RunRelu(context, size));
     EXPECT_EQ(context.GetStats().shapes.promotions, 0);
     // However fast a call is, it loses some time.
-    while (context.GetStats().shapes.promotions == 0)
+    for (int calls = 0; context.GetStats().shapes.promotions == 0; ++calls) {
+      ASSERT_LT(calls, 1000000);
       ASSERT_TRUE(RunRelu(context, 77));
+    }
     const Stats before = context.GetStats();
     EXPECT_EQ(before.ahead.compiles, in_background ? 1 : 0);
     OnThreads(2, [&](int) { EXPECT_TRUE(RunRelu(context, 77)); });
