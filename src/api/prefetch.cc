@@ -130,14 +130,14 @@ class Pipeline {
             return Produce();
           });
           const process::Lock lock(mutex_);
-          end_ ABSL_GUARDED_BY(mutex_) = std::move(status);
+          end_ = std::move(status);
           changed_.notify_all();
         }) {}
 
   ~Pipeline() {
     {
       const process::Lock lock(mutex_);
-      leaving_ ABSL_GUARDED_BY(mutex_) = true;
+      leaving_ = true;
     }
     changed_.notify_all();
     thread_.join();
@@ -148,20 +148,18 @@ class Pipeline {
   }
 
   absl::StatusOr<std::optional<PrefetchLoader::Batch>> Next() {
-    if (lent_) {
-      BerthOf(taken_ - 1).readers =
-          device::Stream::Busy(Handles::Of(device_).get());
-    }
+    if (lent_ != nullptr)
+      lent_->readers = device::Stream::Busy(Handles::Of(device_).get());
+    lent_ = nullptr;
     process::Lock lock(mutex_);
-    lent_ ABSL_GUARDED_BY(mutex_) = false;
     while (staged_ <= taken_ && !end_) changed_.wait(lock);
     if (staged_ == taken_) {
       RETURN_IF_ERROR(end_.value_or(absl::OkStatus()));
       return std::nullopt;
     }
-    lent_ = true;
+    lent_ = &BerthOf(taken_++);
     changed_.notify_all();
-    return BerthOf(taken_++).tensors;
+    return lent_->tensors;
   }
 
  private:
@@ -189,14 +187,15 @@ class Pipeline {
   Stager stager_;
   const size_t depth_;
   std::vector<Berth> berths_;
+  // Only the consumer uses this.
+  Berth* lent_ = nullptr;
 
   process::PlainMutex mutex_;
   std::condition_variable_any changed_;
   uint64_t staged_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool lent_ = false;
-  bool leaving_ = false;
-  std::optional<absl::Status> end_;
+  bool leaving_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

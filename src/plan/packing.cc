@@ -22,7 +22,7 @@ class Catalogue {
     if (by_dims_.size() >= next_sweep_) {
       std::erase_if(by_dims_,
                     [](const auto& old) { return old.second.expired(); });
-      next_sweep_ ABSL_GUARDED_BY(mutex_) = 2 * by_dims_.size() + 16;
+      next_sweep_ = 2 * by_dims_.size() + 16;
     }
     wanted.id = ++last_id_;
     auto added = std::make_shared<const Packing>(std::move(wanted));
@@ -34,7 +34,7 @@ class Catalogue {
   process::Mutex mutex_;
   std::multimap<dnnl::memory::dims, std::weak_ptr<const Packing>> by_dims_
       ABSL_GUARDED_BY(mutex_);
-  size_t next_sweep_ = 0;
+  size_t next_sweep_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -40,7 +40,8 @@ float Draw(const Signature& op, const Operand& operand, uint64_t random) {
   if (operand.arg == Arg::kVariance) return size;
   if (op.kind != OpKind::kRnn || !IsWeights(operand.arg)) return sign * size;
   // Small enough that errors die away from step to step.
-  const int bits = std::bit_width(static_cast<uint64_t>(operand.desc.dims[2]));
+  const auto bits = static_cast<int>(
+      std::bit_width(static_cast<uint64_t>(operand.desc.dims[2])));
   return sign * std::ldexp(size, -1 - (bits + 1) / 2);
 }
 

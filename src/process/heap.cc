@@ -48,9 +48,9 @@ class Allowance {
   // all time.
   bool Take(double seconds, double share) {
     const Lock lock(mutex_);
-    seconds_ ABSL_GUARDED_BY(mutex_) = std::min(
-        seconds_ + share * SecondsSince(filled_), std::max(kBurst, seconds));
-    filled_ ABSL_GUARDED_BY(mutex_) = Clock::now();
+    seconds_ = std::min(seconds_ + share * SecondsSince(filled_),
+                        std::max(kBurst, seconds));
+    filled_ = Clock::now();
     if (seconds_ < seconds) return false;
     seconds_ -= seconds;
     return true;
@@ -65,8 +65,8 @@ class Allowance {
   static constexpr double kBurst = 0.025;
 
   Mutex mutex_;
-  double seconds_ = kBurst;
-  Clock::time_point filled_ = Clock::now();
+  double seconds_ ABSL_GUARDED_BY(mutex_) = kBurst;
+  Clock::time_point filled_ ABSL_GUARDED_BY(mutex_) = Clock::now();
 };
 
 // Of the last trim.

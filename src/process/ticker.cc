@@ -40,16 +40,18 @@ Ticker::Ticker(std::chrono::milliseconds interval,
     running.mutex.AssertHeld();
     running.tickers.erase(this);
   };
-  thread_ = std::jthread([interval, run = std::move(task)](const std::stop_token& stop) {
-    ticking = true;
-    std::mutex unshared;
-    std::unique_lock lock(unshared);
-    do {
-      run(false);
-      std::condition_variable_any().wait_for(lock, stop, interval, [] { return false; });
-    } while (!stop.stop_requested());
-    run(true);
-  });
+  thread_ = std::jthread(
+      [interval, run = std::move(task)](const std::stop_token& stop) {
+        ticking = true;
+        std::mutex unshared;
+        std::unique_lock lock(unshared);
+        do {
+          run(false);
+          std::condition_variable_any().wait_for(lock, stop, interval,
+                                                 [] { return false; });
+        } while (!stop.stop_requested());
+        run(true);
+      });
   std::move(undo).Cancel();
 }
 
@@ -64,7 +66,8 @@ void Ticker::FinishAll() {
   if (ticking) return;
   Running& running = Running::Get();
   const Lock hold(running.mutex);
-  for (Ticker* ticker : std::exchange(running.tickers, {})) ticker->thread_ = {};
+  for (Ticker* ticker : std::exchange(running.tickers, {}))
+    ticker->thread_ = {};
 }
 
 }  // namespace primcache::process

@@ -7,6 +7,7 @@
 #include "compose/planner.h"
 #include "compose/share.h"
 #include "ops/check.h"
+#include "process/heap.h"
 #include "runtime/shared_binding.h"
 #include "signature/errors.h"
 
@@ -24,6 +25,16 @@ absl::Status RunResolved(const CallState& state,
   auto& binding = static_cast<Binding&>(*resolved.slot);
   binding.missed = resolved.miss;
   return binding.Run(state, buffers);
+}
+
+// oneDNN's matmul for any sizes allocates buffers on each call. New plans land
+// in the holes that those leave, so the heap grows though nothing is evicted.
+void GiveBackHolesNowAndThen(const ops::SharedPlan& plan) {
+  constexpr unsigned kPlansInBetween = 128;
+  static thread_local unsigned plans = 0;
+  if (!plan.loops[0].steps[0].arguments.empty() &&
+      ++plans % kPlansInBetween == 0)
+    process::GiveBackMemory();
 }
 
 // Nothing if the op cannot be shared.
@@ -66,6 +77,7 @@ absl::StatusOr<std::optional<store::Resolved>> ResolveShared(
   if (resolved.slot->node->value != cached) return resolved;
   if (const auto oldest = runtime.notes().AddSharedPlan(resolved.slot->node))
     runtime.store().Erase(oldest->key.view());
+  if (runtime.settings().return_memory) GiveBackHolesNowAndThen(*plan.shared);
   return resolved;
 }
 

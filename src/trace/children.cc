@@ -24,12 +24,12 @@ struct Registry {
 
   Factories Copy() {
     const process::Lock lock(mutex);
-    return factories ABSL_GUARDED_BY(mutex);
+    return factories;
   }
 
   process::Mutex mutex;
-  Factories factories = {{"device", trace::MakeDeviceProfiler},
-                         {"itt", trace::MakeIttProfiler}};
+  Factories factories ABSL_GUARDED_BY(mutex) = {
+      {"device", trace::MakeDeviceProfiler}, {"itt", trace::MakeIttProfiler}};
 };
 
 }  // namespace

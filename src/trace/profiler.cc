@@ -85,7 +85,7 @@ absl::Status Profiler::toggleCollectionDynamic(bool enable) {
 
 absl::StatusOr<Trace> Profiler::Stop() {
   auto recording = std::make_shared<trace::Recording>();
-  const absl::Status status = state_->Change(true, [&](Running& last) {
+  absl::Status status = state_->Change(true, [&](Running& last) {
     recording->started = last.started;
     recording->epoch_offset = last.epoch_offset;
     last.Toggle(false);
