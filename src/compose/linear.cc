@@ -52,9 +52,7 @@ std::optional<Recipe> WithPackedWeights(const Signature& matmul,
   const TensorDesc& given = *matmul.Find(Arg::kWeights);
   const int64_t inner = given.dims[0];
   const int64_t columns = given.dims[1];
-  // For one row, a matmul's kernel is the faster.
-  if (matmul.Find(Arg::kDst)->dims[0] == 1 || inner % 16 != 0 || columns < 16)
-    return std::nullopt;
+  if (inner % 16 != 0 || columns < 16) return std::nullopt;
   const Signature bare = {
       .kind = OpKind::kMatmul,
       .operands = {{Arg::kSrc, {DataType::kF32, {kUsualRows, inner}}},

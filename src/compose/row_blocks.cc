@@ -282,7 +282,7 @@ absl::Status AddRowBlocks(const Part& part, const Target& target,
   double cost = 0;
   for (int64_t first = 0; first < total;) {
     const int64_t left = total - first;
-    // A product of one row wants its weights in a layout of its own.
+    // A product of one row may want its weights in a layout of its own.
     const auto least =
         ladder.rungs.begin() + (rows.product && total > 1 ? 1 : 0);
     const auto up = std::lower_bound(least, ladder.rungs.end(), left);

@@ -158,7 +158,7 @@ bool GiveBackMemory() {
       trim_seconds +
       kSecondsForAByte *
           static_cast<double>(resident - std::min(resident, trimmed_to.load()));
-  const double share = std::clamp(0.0004 / expected, 0.02, 0.2);
+  const double share = std::clamp(0.0004 / expected, 0.01, 0.2);
   if (pauses == 0 && for_trims->Take(expected, share)) {
     TrimHeap();
     for_trims->Add(expected - trim_seconds);

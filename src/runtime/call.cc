@@ -1,5 +1,7 @@
 #include "runtime/call.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
@@ -31,10 +33,16 @@ absl::Status RunResolved(const CallState& state,
 // in the holes that those leave, so the heap grows though nothing is evicted.
 void GiveBackHolesNowAndThen(const ops::SharedPlan& plan) {
   constexpr unsigned kPlansInBetween = 128;
+  constexpr size_t kWorthIt = size_t{4} << 20;
   static thread_local unsigned plans = 0;
-  if (!plan.loops[0].steps[0].arguments.empty() &&
-      ++plans % kPlansInBetween == 0)
-    process::GiveBackMemory();
+  static thread_local size_t least = SIZE_MAX;
+  if (plan.loops[0].steps[0].arguments.empty() ||
+      plans++ % kPlansInBetween != 0)
+    return;
+  const size_t resident = process::ResidentBytes();
+  least = std::min(least, resident);
+  if (resident - least > kWorthIt && process::GiveBackMemory())
+    least = process::ResidentBytes();
 }
 
 // Nothing if the op cannot be shared.

@@ -92,6 +92,7 @@ void Children::Stop(Recording& recording) {
                         std::back_inserter(recording.child_events));
     });
   }
+  const process::Lock lock(mutex_);
   for (const auto& [name, failure] : failures_) {
     recording.warnings.push_back(
         absl::StrCat("child profiler \"", name, "\": ", failure));

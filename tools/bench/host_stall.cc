@@ -19,7 +19,7 @@ using Block = std::unique_ptr<char[]>;
 
 constexpr size_t kHeapBytes = size_t{1} << 30;
 // Long enough for a trim to fall due, if one is wanted.
-constexpr auto kLength = std::chrono::seconds(20);
+constexpr auto kLength = std::chrono::seconds(45);
 // No allocation takes this long unless it waits.
 constexpr auto kStall = std::chrono::microseconds(200);
 
