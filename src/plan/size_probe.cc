@@ -37,6 +37,11 @@ std::unique_ptr<char[]> MakeRoom() {
 }  // namespace
 
 size_t BytesFaultedIn() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // A sanitizer's allocator faults in new pages for every temporary, so its
+  // faults say nothing of what a primitive keeps. The table's sizes then stand.
+  return 0;
+#endif
   rusage usage = {};
   getrusage(RUSAGE_THREAD, &usage);
   return static_cast<size_t>(usage.ru_minflt) *

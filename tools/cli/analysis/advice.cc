@@ -205,14 +205,14 @@ class Adviser {
     const Modelled& now = Of(now_);
     if (shared.compiles > now.misses / 2) return;
     Add({"shapes",
-         absl::StrCat("Share primitives between shapes. That takes ",
-                      FormatCount(shared.compiles), " compiles and ",
-                      FormatBytes(shared.bytes), ", in place of ",
-                      FormatCount(now.misses), " and ",
-                      FormatBytes(now.peak_bytes),
-                      ". Shared primitives run up to a quarter slower, which "
-                      "is not counted here.",
-                      ours() ? "" : " This needs primcache in the program."),
+         absl::StrCat(
+             "Share primitives between shapes. That takes ",
+             FormatCount(shared.compiles), " compiles and ",
+             FormatBytes(shared.bytes), ", in place of ",
+             FormatCount(now.misses), " and ", FormatBytes(now.peak_bytes),
+             ". Shared primitives can run up to half again as long, which "
+             "is not counted here.",
+             ours() ? "" : " This needs primcache in the program."),
          "PRIMCACHE_SHAPES=shared",
          now.compile_seconds *
              (1 - static_cast<double>(shared.compiles) /
