@@ -25,6 +25,11 @@ primcache_layer(device
   USES process signature
   LINKS DNNL::dnnl TBB::tbb ${openmp_libraries} ${CMAKE_DL_LIBS})
 
+if(PRIMCACHE_ONEDNN_THREADS STREQUAL "OMP")
+  set_source_files_properties(device/team_openmp.cc PROPERTIES
+    COMPILE_OPTIONS -fopenmp SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
 primcache_layer(trace
   USES process
   LINKS ${public_packages} absl::cleanup absl::str_format absl::strings)
@@ -42,12 +47,16 @@ primcache_layer(plan
 
 primcache_layer(compose
   USES plan)
+# What the compiler needs to use vector instructions. Infinities and NaNs keep their meaning.
+set_source_files_properties(compose/row_loops.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
+  "-O3;-fassociative-math;-fno-signed-zeros;-fno-trapping-math;-ffp-contract=fast")
 
 primcache_layer(inspect
   USES plan)
 
 primcache_layer(runtime
   USES compose inspect store)
+target_include_directories(primcache_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 primcache_layer(warm
   USES runtime)

@@ -60,6 +60,7 @@ typedef struct primcache_options {
   const char* stats_file;
   const char* metrics_file;
   const char* shapes; /* "exact", "shared" or "adaptive". */
+  const char* packed_file;
 } primcache_options;
 
 /* `options` may be null. Destroying a null context does nothing. */
@@ -100,10 +101,22 @@ typedef struct primcache_weights primcache_weights;
 primcache_status primcache_weights_create(const DLTensor* values,
                                           void (*release)(void*), void* owner,
                                           primcache_weights** weights);
+/* The same, but release(owner) is called once the values have been packed. */
+primcache_status primcache_weights_hand_over(const DLTensor* values,
+                                             void (*release)(void*),
+                                             void* owner,
+                                             primcache_weights** weights);
 primcache_status primcache_weights_update(primcache_weights* weights,
                                           const DLTensor* values,
                                           void (*release)(void*), void* owner);
 void primcache_weights_destroy(primcache_weights* weights);
+/* Writes the context's `packed_file`, unless that is up to date. */
+primcache_status primcache_save_packed_weights(primcache_context* context);
+/* Makes the s8 `values` and f32 `scales` for `dynamic_int8`; see ops.h. */
+primcache_status primcache_quantize_weights(const DLTensor* weights,
+                                            int output_dim,
+                                            const DLTensor* values,
+                                            const DLTensor* scales);
 
 /* Ops: ops.h. Each tensor must be on the context's device, and may have any
  * strides that are not negative. DLPack does not give a buffer's size, so
@@ -175,6 +188,8 @@ typedef struct primcache_attributes {
   const DLTensor* dst_cell;
   const DLTensor* peephole;
   const DLTensor* projection;
+  /* Matmul and inner product. Any value but 0 turns it on. */
+  int64_t dynamic_int8;
 } primcache_attributes;
 
 /* In every op, `attributes` may be null. */
@@ -253,6 +268,13 @@ primcache_status primcache_rnn(primcache_context* context, const char* cell,
                                primcache_operand state_weights,
                                const DLTensor* dst,
                                const primcache_attributes* attributes);
+/* `mask` may be null, and may be of DLPack's bool type. A null `scale` stands
+ * for 1 / sqrt(depth). */
+primcache_status primcache_attention(primcache_context* context,
+                                     const DLTensor* query, const DLTensor* key,
+                                     const DLTensor* value, const DLTensor* dst,
+                                     const DLTensor* mask, int causal,
+                                     const float* scale);
 
 /* Statistics: stats.h. For the figures that this struct lacks, save a
  * snapshot. */

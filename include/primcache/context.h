@@ -113,6 +113,12 @@ struct Options {
   // Whether each shape gets its own primitive. See docs/shapes.md.
   // PRIMCACHE_SHAPES, as exact, shared or adaptive; default exact.
   std::optional<Shapes> shapes = {};
+  // The path of a file of packed weights, which Context::SavePackedWeights()
+  // writes. Weights that it holds are mapped from it and not packed, so
+  // processes share them. If it is stale, damaged or from another machine, the
+  // weights are packed again and `on_file_error` is told. For a CPU only.
+  // PRIMCACHE_PACKED_FILE; default none.
+  std::optional<std::string> packed_file = {};
 };
 
 // Parses a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
@@ -182,6 +188,10 @@ class Context {
   // Each replaces its file atomically. On failure, the file is unchanged.
   absl::Status SaveSnapshot(const std::string& path) const;
   absl::Status SaveMetrics(const std::string& path) const;
+  // Replaces Options::packed_file with the packed weights that the context now
+  // has, unless the file holds them all. Call it after a warm-up or a first
+  // request.
+  absl::Status SavePackedWeights() const;
 
  private:
   friend class runtime::Runtime;

@@ -11,6 +11,7 @@
 #define PRIMCACHE_OPS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
@@ -91,7 +92,17 @@ struct LinearOptions {
   PostOps post_ops = {};
   Quantization quantization = {};
   MathMode math = MathMode::kDefault;
+  // Quantizes each row of a float src to 8 bits as the op runs, and multiplies
+  // in integers. It needs one matrix of s8 weights and their weights_scale, as
+  // QuantizeWeights() gives them. No sum saturates, on any CPU. For a CPU only.
+  bool dynamic_int8 = false;
 };
+
+// Rounds a matrix of float `weights` to the s8 `values`, which have the same
+// dims. `scales` gets an f32 for each position along `output_dim`: that is 1
+// for a matmul's weights, and 0 for an inner product's. All are in host memory.
+absl::Status QuantizeWeights(const ConstTensor& weights, int output_dim,
+                             const Tensor& values, const Tensor& scales);
 
 // dst[..., M, N] = src[..., M, K] x weights[..., K, N] + bias. Batch dims and
 // the bias broadcast as in NumPy. Layout::Transposed() transposes a tensor.
@@ -291,6 +302,27 @@ struct RnnOptions {
 absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
                  const ConstTensor& weights, const ConstTensor& state_weights,
                  const Tensor& dst, const RnnOptions& options = {});
+
+struct AttentionOptions {
+  // Broadcasts to [batch, heads, queries, keys]. A float mask is added to the
+  // scores. A u8 or s8 mask is boolean: a query sees the keys where it is not
+  // 0.
+  ConstTensor mask = {};
+  // No query sees a later key. The last query is at the position of the last
+  // key, as it is when the keys are a cache that ends with the new tokens.
+  bool causal = false;
+  // 1 / sqrt(depth) if unset.
+  std::optional<float> scale = {};
+};
+
+// dst = softmax(scale x query x transposed key + mask) x value. Each tensor is
+// [batch, heads, length, depth] with any strides, and the first two dims may be
+// left out. If key and value have fewer heads than query, each of theirs serves
+// a group of neighbouring heads. A query that sees no key gives zeros. No
+// length needs a compile. For a CPU only.
+absl::Status Attention(Context& context, const ConstTensor& query,
+                       const ConstTensor& key, const ConstTensor& value,
+                       const Tensor& dst, const AttentionOptions& options = {});
 
 #pragma GCC visibility pop
 }  // namespace primcache

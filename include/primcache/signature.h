@@ -43,6 +43,7 @@ enum class OpKind : uint8_t {
   kLrn,
   kShuffle,
   kRnn,
+  kAttention,
 };
 
 // The role of a tensor in an op.
@@ -72,6 +73,10 @@ enum class Arg : uint8_t {
   kSrcZeroPoint,
   kWeightsZeroPoint,
   kDstZeroPoint,
+  // Attention, whose query is its kSrc.
+  kKey,
+  kValue,
+  kMask,
 };
 
 // docs/ops.md gives each formula, and what alpha and beta mean.
@@ -140,6 +145,10 @@ enum class Algorithm : uint8_t {
   kLstm,
   kGru,
   kGruLinearBeforeReset,
+  // An attention in which no query sees a later key.
+  kCausal,
+  // A matmul or an inner product that quantizes its src as it runs.
+  kDynamicInt8,
 };
 
 // The order in which a recurrent op goes through its time steps.
@@ -192,7 +201,7 @@ struct Signature {
   Dims dilations = {};
   Dims pad_begin = {};
   Dims pad_end = {};
-  std::vector<float> scales = {};
+  std::vector<float> scales = {};  // Also an attention's one scale.
   Algorithm activation = Algorithm::kNone;
   Direction direction = Direction::kForward;
   MathMode math = MathMode::kDefault;

@@ -69,6 +69,11 @@ struct WeightStats {
   size_t bytes = 0;
   size_t pinned_bytes = 0;
   size_t budget_bytes = 0;
+  // Eviction could not free these, so neither is part of `bytes`: the copies
+  // that have replaced values that were handed over, and the copies that are
+  // mapped from Options::packed_file.
+  size_t kept_bytes = 0;
+  size_t mapped_bytes = 0;
 };
 
 // Counts of the executions that were checked because of CompareOptions.

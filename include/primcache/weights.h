@@ -54,6 +54,16 @@ class Weights : public ConstTensor {
   explicit Weights(internal::TemporaryThatWeightsWouldOutlive,
                    std::shared_ptr<const void> = nullptr) = delete;
 
+  // As the constructor, but primcache lets go of `owner` once it has packed the
+  // values, so that the weights are held once. That packed copy stays for as
+  // long as the registration does, and any other layout is made from it. The
+  // values stay instead where a kernel reads them as they are, or where its
+  // layout cannot give them back. Values from Update() are handed over too.
+  static Weights HandOver(const ConstTensor& values,
+                          std::shared_ptr<const void> owner);
+  static Weights HandOver(internal::TemporaryThatWeightsWouldOutlive,
+                          std::shared_ptr<const void>) = delete;
+
   // Moving copies instead. A real move would leave the source pointing at a
   // registration that it no longer keeps alive.
   Weights(const Weights&) = default;

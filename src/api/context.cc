@@ -6,6 +6,7 @@
 #include "report/snapshot.h"
 #include "report/stats_file_writer.h"
 #include "runtime/cached.h"
+#include "runtime/weights.h"
 #include "warm/background_compiler.h"
 #include "warm/kept_manifest.h"
 
@@ -186,6 +187,10 @@ std::string Context::Metrics() const {
 
 absl::Status Context::SaveSnapshot(const std::string& path) const {
   return device::Guard([&] { return internal::SaveText(path, Snapshot()); });
+}
+
+absl::Status Context::SavePackedWeights() const {
+  return device::Guard([&] { return runtime::SavePackedCopies(*runtime_); });
 }
 
 absl::Status Context::SaveMetrics(const std::string& path) const {

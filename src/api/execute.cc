@@ -115,7 +115,8 @@ absl::StatusOr<Description> Describe(Context& context,
       }
       description.signature.operands[op.positions[i]] = operand;
     }
-    if (runtime.settings().shapes != Shapes::kExact)
+    if (runtime.settings().shapes != Shapes::kExact &&
+        signature.kind != OpKind::kAttention)
       RETURN_IF_ERROR(AddSharing(runtime, target, description));
     return description;
   });

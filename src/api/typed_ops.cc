@@ -57,6 +57,8 @@ absl::Status Linear(Context& context, OpKind kind, const ConstTensor& src,
   return RunTyped(context, kind, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     AddWeighted(call, weights, options);
+    if (options.dynamic_int8)
+      call.Set(Field::kAlgorithm, Algorithm::kDynamicInt8);
   });
 }
 
@@ -281,6 +283,20 @@ absl::Status Rnn(Context& context, Algorithm cell, const ConstTensor& src,
     call.Set(Field::kActivation, options.activation);
     call.Set(Field::kDirection, options.direction);
     call.Set(Field::kMath, options.math);
+  });
+}
+
+absl::Status Attention(Context& context, const ConstTensor& query,
+                       const ConstTensor& key, const ConstTensor& value,
+                       const Tensor& dst, const AttentionOptions& options) {
+  return RunTyped(context, OpKind::kAttention, [&](auto& call) ALWAYS_INLINE {
+    AddTensors(call, query, dst);
+    call.Add(Arg::kKey, key);
+    call.Add(Arg::kValue, value);
+    call.AddOptional(Arg::kMask, options.mask);
+    if (options.causal) call.Set(Field::kAlgorithm, Algorithm::kCausal);
+    if (options.scale)
+      call.Set(Field::kScales, absl::Span<const float>(&*options.scale, 1));
   });
 }
 

@@ -16,11 +16,17 @@ Weights::Weights(const ConstTensor& values, std::shared_ptr<const void> owner)
     return;
   }
   registration_ = std::make_shared<runtime::Registration>();
-  registration_->Replace(
-      std::make_shared<runtime::Version>(values.data(), std::move(owner)));
+  registration_->Replace(values.data(), std::move(owner));
   // An update may bring a buffer that is only just large enough.
   buffer_.bytes = std::min(buffer_.bytes, ByteSize(desc()).value_or(0));
   buffer_.registration = registration_.get();
+}
+
+Weights Weights::HandOver(const ConstTensor& values,
+                          std::shared_ptr<const void> owner) {
+  Weights weights(values, std::move(owner));
+  weights.registration_->handed_over = true;
+  return weights;
 }
 
 absl::Status Weights::Update(const ConstTensor& values,
@@ -46,8 +52,7 @@ absl::Status Weights::Update(const ConstTensor& values,
           return Invalid("the buffer has ", values.bytes(), " bytes but needs ",
                          needed);
         }
-        registration_->Replace(std::make_shared<runtime::Version>(
-            values.data(), std::move(owner)));
+        registration_->Replace(values.data(), std::move(owner));
         return absl::OkStatus();
       }));
 }

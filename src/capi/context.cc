@@ -68,7 +68,8 @@ primcache_status primcache_context_create(const primcache_options* options,
         .stats_file = Unless0<std::string>(given.stats_file),
         .metrics_file = Unless0<std::string>(given.metrics_file),
         .manifest = Unless0<std::string>(given.manifest),
-        .compile_in_background = Switch(given.compile_in_background)};
+        .compile_in_background = Switch(given.compile_in_background),
+        .packed_file = Unless0<std::string>(given.packed_file)};
     if (given.shapes != nullptr) {
       const absl::StatusOr<Shapes> shapes = ParseShapes(given.shapes);
       if (!shapes.ok()) return shapes.status();
@@ -140,6 +141,17 @@ primcache_status primcache_weights_create(const DLTensor* values,
   });
 }
 
+primcache_status primcache_weights_hand_over(const DLTensor* values,
+                                             void (*release)(void*),
+                                             void* owner,
+                                             primcache_weights** weights) {
+  const primcache_status status =
+      primcache_weights_create(values, release, owner, weights);
+  // A tensor that is registered already keeps its registration.
+  if (status == PRIMCACHE_OK) Weights::HandOver((*weights)->weights, nullptr);
+  return status;
+}
+
 primcache_status primcache_weights_update(primcache_weights* weights,
                                           const DLTensor* values,
                                           void (*release)(void*), void* owner) {
@@ -154,6 +166,27 @@ primcache_status primcache_weights_update(primcache_weights* weights,
 }
 
 void primcache_weights_destroy(primcache_weights* weights) { delete weights; }
+
+primcache_status primcache_save_packed_weights(primcache_context* context) {
+  return Answer([&] { return ContextOf(context).SavePackedWeights(); });
+}
+
+primcache_status primcache_quantize_weights(const DLTensor* weights,
+                                            int output_dim,
+                                            const DLTensor* values,
+                                            const DLTensor* scales) {
+  const auto on_host = [](const DLTensor* tensor, std::string_view name) {
+    if (DeviceOf(Needed(tensor, name), name) != DeviceKind::kCpu)
+      throw std::invalid_argument(std::string(name) +
+                                  " must be in host memory");
+    return TensorOf(*tensor, name);
+  };
+  return Answer([&] {
+    return QuantizeWeights(on_host(weights, "weights"), output_dim,
+                           on_host(values, "values"),
+                           on_host(scales, "scales"));
+  });
+}
 
 primcache_status primcache_get_stats(primcache_context* context,
                                      primcache_stats* stats) {

@@ -132,6 +132,13 @@ void Op::AddAttributes(const primcache_attributes& attributes) {
   signature.pad_begin = DimsOf(attributes.pad_begin);
   signature.pad_end = DimsOf(attributes.pad_end);
   if (attributes.groups != 0) signature.groups = attributes.groups;
+  if (attributes.dynamic_int8 != 0) {
+    if (signature.kind != OpKind::kMatmul &&
+        signature.kind != OpKind::kInnerProduct)
+      throw std::invalid_argument(
+          "dynamic_int8 is for a matmul or an inner product");
+    signature.algorithm = Algorithm::kDynamicInt8;
+  }
   if (attributes.math != nullptr)
     signature.math = Named<MathMode>(attributes.math, "the math mode");
   if (attributes.direction != nullptr)

@@ -199,3 +199,21 @@ primcache_status primcache_rnn(primcache_context* context, const char* cell,
         .SetAlgorithm(cell);
   });
 }
+
+primcache_status primcache_attention(primcache_context* context,
+                                     const DLTensor* query, const DLTensor* key,
+                                     const DLTensor* value, const DLTensor* dst,
+                                     const DLTensor* mask, int causal,
+                                     const float* scale) {
+  // kDLBool, which DLPack 0.7 has no name for.
+  constexpr uint8_t kBool = 6;
+  return Op::Run(context, OpKind::kAttention, dst, nullptr, [&](Op& op) {
+    op.Add(Arg::kSrc, query).Add(Arg::kKey, key).Add(Arg::kValue, value);
+    if (causal != 0) op.signature.algorithm = Algorithm::kCausal;
+    if (scale != nullptr) op.signature.scales = {*scale};
+    if (mask == nullptr) return;
+    DLTensor bytes = *mask;
+    if (bytes.dtype.code == kBool) bytes.dtype.code = kDLUInt;
+    op.Add(Arg::kMask, &bytes);
+  });
+}

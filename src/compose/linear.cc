@@ -93,6 +93,19 @@ std::optional<Recipe> WithPackedWeights(const Signature& matmul,
 
 }  // namespace
 
+TensorDesc WeightsAsMatrix(const Signature& op) {
+  const TensorDesc& given = *op.Find(Arg::kWeights);
+  const Dims strides = StridesOf(given);
+  const bool inner_product = op.kind == OpKind::kInnerProduct;
+  const int outputs = inner_product ? 0 : given.dims.size() - 1;
+  const int inputs = inner_product ? 1 : outputs - 1;
+  TensorDesc matrix = {given.type,
+                       {given.dims[inputs], given.dims[outputs]},
+                       Layout::Strided({strides[inputs], strides[outputs]})};
+  Normalize(matrix).IgnoreError();
+  return matrix;
+}
+
 std::optional<Signature> AsMatrixProduct(const Signature& op) {
   const bool inner_product = op.kind == OpKind::kInnerProduct;
   if (op.kind != OpKind::kMatmul &&
@@ -118,13 +131,7 @@ std::optional<Signature> AsMatrixProduct(const Signature& op) {
       continue;
     }
     if (own_rows != desc.dims[last - 1]) return std::nullopt;
-    const Dims strides = StridesOf(desc);
-    const int outputs = inner_product ? 0 : last;
-    const int inputs = inner_product ? 1 : last - 1;
-    desc = {desc.type,
-            {desc.dims[inputs], desc.dims[outputs]},
-            Layout::Strided({strides[inputs], strides[outputs]})};
-    Normalize(desc).IgnoreError();
+    desc = WeightsAsMatrix(op);
   }
   return matmul;
 }

@@ -12,6 +12,10 @@
 
 namespace primcache::ops {
 
+// The weights of a canonical product as [inputs, outputs]. They are one matrix,
+// without blocks.
+TensorDesc WeightsAsMatrix(const Signature& op);
+
 // A canonical f32 matmul or inner product with one matrix of weights and plain
 // rows, as a matmul of two dims on the same buffers.
 std::optional<Signature> AsMatrixProduct(const Signature& op);

@@ -5,6 +5,8 @@
 #include <variant>
 
 #include "absl/strings/match.h"
+#include "compose/attention.h"
+#include "compose/dynamic_int8.h"
 #include "compose/linear.h"
 #include "compose/split.h"
 #include "ops/check.h"
@@ -72,6 +74,13 @@ std::optional<Recipe> FastSteps(const Signature& op,
 absl::StatusOr<std::variant<Choice, Recipe>> Decide(const Signature& op,
                                                     const Target& target,
                                                     const Verifier& verifier) {
+  if (ElementCount(op.Find(Arg::kDst)->dims) == 0) return Choice{};
+  if (op.kind == OpKind::kAttention)
+    return Recipe{.parts = {{{}, OwnPlaces(op), AttentionStep(op, target)}}};
+  if (op.algorithm == Algorithm::kDynamicInt8) {
+    std::optional<Recipe> steps = Split(op, 0);
+    return steps ? *std::move(steps) : DynamicInt8(op, target);
+  }
   const bool open = !CheckLayoutsAreChosen(op).ok();
   if (std::optional<Recipe> cheaper = CheaperLinear(op, target, verifier))
     return *std::move(cheaper);
@@ -124,9 +133,15 @@ void Append(const Plan& part, std::span<const Place> places, size_t base,
   plan.faulted_bytes += part.faulted_bytes;
 }
 
-}  // namespace
+absl::StatusOr<Plan> CompilePart(const Part& part, const Target& target,
+                                 Verifier& verifier) {
+  if (part.host) return PlanHostStep(*part.host, part.places.size(), target);
+  // A part's operands are in their canonical order already.
+  ASSIGN_OR_RETURN(const Canonical canonical, Canonicalize(part.op));
+  return CompileExact(canonical.signature, target, verifier);
+}
 
-absl::StatusOr<Plan> CompileExact(const Signature& op, const Target& target,
+absl::StatusOr<Plan> CompileSteps(const Signature& op, const Target& target,
                                   Verifier& verifier) {
   ASSIGN_OR_RETURN(auto decision, Decide(op, target, verifier));
   if (Choice* whole = std::get_if<Choice>(&decision))
@@ -135,10 +150,7 @@ absl::StatusOr<Plan> CompileExact(const Signature& op, const Target& target,
   std::vector<Plan> parts;
   size_t base = 0;
   for (const Part& part : recipe.parts) {
-    // A part's operands are in their canonical order already.
-    ASSIGN_OR_RETURN(const Canonical canonical, Canonicalize(part.op));
-    ASSIGN_OR_RETURN(parts.emplace_back(),
-                     CompileExact(canonical.signature, target, verifier));
+    ASSIGN_OR_RETURN(parts.emplace_back(), CompilePart(part, target, verifier));
     base = std::max(base, (parts.back().scratchpad_bytes + 63) / 64 * 64);
   }
   Plan plan;
@@ -154,6 +166,24 @@ absl::StatusOr<Plan> CompileExact(const Signature& op, const Target& target,
   return plan;
 }
 
+}  // namespace
+
+absl::StatusOr<Plan> CompileExact(const Signature& op, const Target& target,
+                                  Verifier& verifier) {
+  ASSIGN_OR_RETURN(Plan plan, CompileSteps(op, target, verifier));
+  if (op.kind != OpKind::kAttention || plan.steps.empty()) return plan;
+  // GEMM is called directly, so it is tried here.
+  const auto make = [&](const Signature& tried, const Target& on) {
+    return CompileSteps(tried, on, verifier);
+  };
+  ASSIGN_OR_RETURN(const bool right,
+                   verifier.Approves(op, target, plan.implementation, make,
+                                     /*may_try=*/true));
+  if (right) return plan;
+  return absl::UnimplementedError(
+      "oneDNN's GEMM gives wrong results for these tensors on this CPU");
+}
+
 absl::StatusOr<std::vector<Choice>> ChooseExact(const Signature& op,
                                                 const Target& target,
                                                 const Verifier& verifier) {
@@ -162,6 +192,11 @@ absl::StatusOr<std::vector<Choice>> ChooseExact(const Signature& op,
     return std::vector{std::move(*whole)};
   std::vector<Choice> choices;
   for (const Part& part : std::get<Recipe>(decision).parts) {
+    if (part.host) {
+      RETURN_IF_ERROR(PlanHostStep(*part.host, 0, target).status());
+      choices.emplace_back().name = part.host->name;
+      continue;
+    }
     ASSIGN_OR_RETURN(const Canonical canonical, Canonicalize(part.op));
     ASSIGN_OR_RETURN(const std::vector<Choice> more,
                      ChooseExact(canonical.signature, target, verifier));

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "primcache/signature.h"
+#include "plan/plan.h"
 
 namespace primcache::ops {
 
@@ -30,6 +30,8 @@ struct Place {
 struct Part {
   Signature op;
   std::vector<Place> places;
+  // If it is set, it runs in place of the op.
+  std::optional<HostStep> host = {};
 };
 
 struct Recipe {

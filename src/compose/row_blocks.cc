@@ -254,11 +254,11 @@ bool AddBlocks(const Part& part, const Rows& rows, const Target& target,
     if (output) {
       after = {-1,
                {tile, place},
-               {in.rows,
-                in.columns,
-                element,
-                {in.to_steps[0], in.to_steps[1]},
-                {in.from_steps[0], in.from_steps[1]}}};
+               RowCopy{in.rows,
+                       in.columns,
+                       element,
+                       {in.to_steps[0], in.to_steps[1]},
+                       {in.from_steps[0], in.from_steps[1]}}};
     }
     place = tile;
   }

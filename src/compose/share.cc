@@ -6,6 +6,8 @@
 #include "compose/any_sizes.h"
 #include "compose/planner.h"
 #include "compose/row_blocks.h"
+#include "compose/row_loops.h"
+#include "compose/row_ranges.h"
 #include "compose/split.h"
 #include "ops/check.h"
 
@@ -39,13 +41,36 @@ absl::StatusOr<bool> AddAnySizes(const Part& part, const Target& target,
   return true;
 }
 
+// False unless it is a bare f32 softmax over dense rows, which needs no padding
+// on our own loops.
+bool AddSoftmax(const Part& part, const Target& target, SharedPlan& plan) {
+  const Signature& op = part.op;
+  const TensorDesc& src = op.operands[0].desc;
+  if (op.algorithm != Algorithm::kSoftmax || !op.post_ops.empty() ||
+      op.operands.size() != 2 || op.operands[1].desc != src ||
+      src != TensorDesc{DataType::kF32, src.dims} ||
+      op.axis != src.dims.size() - 1 || target.engine->asynchronous())
+    return false;
+  const int64_t width = src.dims[src.dims.size() - 1];
+  const RowRanges ranges(ElementCount(src.dims) / width, width, target);
+  plan.loops.emplace_back().steps.push_back(
+      {.places = {part.places.begin(), part.places.end()},
+       .host = [=](const HostCall& call) {
+         return ranges.Run(call, [&](int64_t first, int64_t end) {
+           SoftmaxRows(call.at<float>(0) + first * width, end - first, width,
+                       call.at<float>(1) + first * width);
+         });
+       }});
+  return true;
+}
+
 absl::Status AddPart(const Part& part, const Target& target, Verifier& verifier,
                      Sharing purpose, SharedPlan& plan) {
   const OpKind kind = part.op.kind;
   const bool whole_set = purpose == Sharing::kToWarm;
   ASSIGN_OR_RETURN(const bool added,
                    AddAnySizes(part, target, verifier, purpose, plan));
-  if (added) return absl::OkStatus();
+  if (added || AddSoftmax(part, target, plan)) return absl::OkStatus();
   if (EnumSet{kMatmul, kInnerProduct, kSoftmax, kLayerNormalization, kEltwise,
               kBinary, kReorder, kSum}
           .contains(kind))

@@ -34,10 +34,11 @@ void CopyRows(const RowCopy& copy, const std::byte* from, std::byte* to) {
 
 }  // namespace
 
-void RowCopy::Run(const std::byte* from, std::byte* to) const {
-  if (element_bytes == 4) return CopyRows<uint32_t>(*this, from, to);
-  element_bytes == 2 ? CopyRows<uint16_t>(*this, from, to)
-                     : CopyRows<uint8_t>(*this, from, to);
+absl::Status RowCopy::operator()(const HostCall& call) const {
+  (element_bytes == 4   ? CopyRows<uint32_t>
+   : element_bytes == 2 ? CopyRows<uint16_t>
+                        : CopyRows<uint8_t>)(*this, call.at(0), call.at(1));
+  return absl::OkStatus();
 }
 
 int SharedPlan::Add(const Key& key) {
@@ -57,6 +58,7 @@ size_t SharedPlan::bytes() const {
   for (const Loop& loop : loops) {
     for (const Step& step : loop.steps)
       total += sizeof(step) + step.places.size() * sizeof(Place) +
+               (step.host ? sizeof(RowCopy) : 0) +
                step.arguments.size() * kDescriptorBytes;
   }
   return total;

@@ -13,9 +13,10 @@
 
 namespace primcache::ops {
 
-// A copy of rows by the calling thread, between a tensor and a dense tile.
+// A copy of rows by the calling thread, between a tensor and a dense tile. It
+// goes from the first operand to the second.
 struct RowCopy {
-  void Run(const std::byte* from, std::byte* to) const;
+  absl::Status operator()(const HostCall& call) const;
 
   int64_t rows = 0;
   int64_t columns = 0;
@@ -37,11 +38,10 @@ struct SharedPlan {
     uint64_t hash = 0;
   };
   struct Step {
-    // An index among the pieces, or -1 for a copy from the first place to the
-    // second.
+    // An index among the pieces, or -1 for `host`.
     int piece = -1;
     absl::InlinedVector<Place, 3> places = {};
-    RowCopy copy = {};
+    HostCode host = {};
     // For a matmul of any sizes: its arguments.
     std::vector<std::pair<int, dnnl::memory::desc>> arguments = {};
   };

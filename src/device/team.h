@@ -59,6 +59,10 @@ auto CompileFor(int threads, auto compile) {
   return result;
 }
 
+// Calls part(0) to part(count - 1) on the Team that is in force, and waits.
+// `part` must not throw.
+void RunOnTeam(ThreadPool* pool, int count, absl::FunctionRef<void(int)> part);
+
 // Null unless oneDNN is a threadpool build. There it is whichever TBB arena the
 // calling thread is in.
 std::shared_ptr<ThreadPool> DefaultThreadPool();

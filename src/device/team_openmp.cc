@@ -63,6 +63,17 @@ void WithThreads(int threads, absl::FunctionRef<void()> compile) {
   compile();
 }
 
+void RunOnTeam(ThreadPool* /*pool*/, int count,
+               absl::FunctionRef<void(int)> part) {
+  if (count == 1) return part(0);
+  // TSan cannot see how a prebuilt OpenMP hands work over, and would report
+  // races.
+#ifndef __SANITIZE_THREAD__
+#pragma omp parallel for schedule(static, 1)
+#endif
+  for (int i = 0; i < count; ++i) part(i);
+}
+
 std::shared_ptr<ThreadPool> DefaultThreadPool() { return nullptr; }
 
 void PrepareThreadsForForks() { process::SetBeforeFork(ReleasePool); }

@@ -23,6 +23,14 @@ Team::Team(ThreadPool* pool, int /*size*/) : Team(pool) {}
 
 void PrepareThreadsForForks() {}
 
+void RunOnTeam(ThreadPool* pool, int count, absl::FunctionRef<void(int)> part) {
+  TbbThreadPool arena;
+  if (DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_TBB) pool = &arena;
+  if (count > 1 && pool != nullptr && !pool->get_in_parallel())
+    return pool->parallel_for(count, [&](int i, int /*count*/) { part(i); });
+  for (int i = 0; i < count; ++i) part(i);
+}
+
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
 
 namespace {

@@ -74,6 +74,9 @@ dnnl::memory::desc Builder::BindZeros(DataType type, int argument_id,
 }
 
 dnnl::primitive_attr Builder::Attributes(std::vector<PostOpDesc> first) {
+  if (signature_.algorithm == Algorithm::kDynamicInt8)
+    throw dnnl::error(dnnl_unimplemented,
+                      "dynamic int8 is no single primitive");
   dnnl::primitive_attr attributes = BaseAttributes(
       signature_.math == MathMode::kDefault ? math_ : signature_.math);
   AddQuantization(attributes);

@@ -26,7 +26,8 @@ const Family* FamilyOf(OpKind kind) {
                                                 &kPrelu,
                                                 &kLrn,
                                                 &kShuffle,
-                                                &kRnn};
+                                                &kRnn,
+                                                &kAttention};
   const auto index = static_cast<size_t>(kind);
   return index < std::size(kFamilies) ? kFamilies[index] : nullptr;
 }

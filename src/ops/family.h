@@ -118,6 +118,7 @@ extern const Family kPrelu;
 extern const Family kLrn;
 extern const Family kShuffle;
 extern const Family kRnn;
+extern const Family kAttention;
 
 // Whether the kernel repeats `operand`, which is an element of `op`, across
 // dst.

@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 namespace primcache::ops {
@@ -22,7 +23,8 @@ absl::Status Check(Signature& op) {
     if (desc.dims.size() > 2 && desc.layout == Layout::Any()) desc.layout = {};
   }
   RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
-  return ExpectDims(op, Arg::kDst, {src[0], outputs});
+  RETURN_IF_ERROR(ExpectDims(op, Arg::kDst, {src[0], outputs}));
+  return CheckDynamicInt8(op);
 }
 
 dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
@@ -52,7 +54,7 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   Index index = Repeat(src.dims().size(), 0);
   do {
     index[0] = at[0];
-    const double value = src[index];
+    const double value = ProductSource(in, index);
     index[0] = at[1];
     sum += value * weights[index];
   } while (Advance(index, src.dims(), 1));
@@ -74,7 +76,7 @@ Trust TrustsLayout(const Signature& op, const Operand& operand) {
 constinit const Family kInnerProduct = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .optional = kBiasAndQuantization,
-    .fields = {Field::kMath},
+    .fields = {Field::kAlgorithm, Field::kMath},
     .post_ops = true,
     .compute_bound = true,
     .check = Check,

@@ -3,6 +3,7 @@
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/quantization.h"
 
 namespace primcache::ops {
 namespace {
@@ -33,8 +34,9 @@ absl::Status Check(Signature& op) {
   *op.Find(Arg::kSrc) = src;
   *op.Find(Arg::kWeights) = weights;
   RETURN_IF_ERROR(ExpectDims(op, Arg::kDst, dst));
-  TensorDesc* bias = op.Find(Arg::kBias);
-  return bias != nullptr ? Broadcast(*bias, "bias", dst) : absl::OkStatus();
+  if (TensorDesc* bias = op.Find(Arg::kBias))
+    RETURN_IF_ERROR(Broadcast(*bias, "bias", dst));
+  return CheckDynamicInt8(op);
 }
 
 dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
@@ -66,7 +68,7 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   double sum = in.Or(Arg::kBias, at, 0);
   for (int64_t k = 0; k < src.dims()[last]; ++k) {
     row[last] = column[last - 1] = k;
-    sum += src[row] * weights[column];
+    sum += ProductSource(in, row) * weights[column];
   }
   return sum;
 }
@@ -107,7 +109,7 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 constinit const Family kMatmul = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .optional = kBiasAndQuantization,
-    .fields = {Field::kMath},
+    .fields = {Field::kAlgorithm, Field::kMath},
     .post_ops = true,
     .compute_bound = true,
     .check = Check,

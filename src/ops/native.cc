@@ -215,7 +215,7 @@ dnnl::primitive_desc_base Clone(const_dnnl_primitive_desc_t descriptor) {
   return copy;
 }
 
-std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc) {
+std::optional<TensorDesc> ElementsOf(const dnnl::memory::desc& desc) {
   const std::optional<DataType> type = FromName<DataType>(
       dnnl_dt2str(static_cast<dnnl_data_type_t>(desc.get_data_type())));
   if (!type || desc.get_ndims() > kMaxRank ||
@@ -236,10 +236,15 @@ std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc) {
         blocking.order, [&](int a, int b) { return strides[a] > strides[b]; });
     ours.layout = Layout::Tag(blocking.Tag());
   }
+  return Normalize(ours).ok() ? std::optional(ours) : std::nullopt;
+}
+
+std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc) {
+  std::optional<TensorDesc> ours = ElementsOf(desc);
   // The round trip fails for what the queries leave out, such as the
   // compensation stored behind int8 weights.
   try {
-    if (Normalize(ours).ok() && Native(ours) == desc) return ours;
+    if (ours && Native(*ours) == desc) return ours;
   } catch (const dnnl::error&) {
     return std::nullopt;
   }

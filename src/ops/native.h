@@ -25,6 +25,8 @@ dnnl::memory::desc Native(const TensorDesc& desc);
 
 // Nothing if our types and layouts cannot say the same.
 std::optional<TensorDesc> FromNative(const dnnl::memory::desc& desc);
+// The same for the elements alone, without what oneDNN stores behind them.
+std::optional<TensorDesc> ElementsOf(const dnnl::memory::desc& desc);
 
 // As ToString() gives it, or just the dims of a layout that we cannot express.
 std::string Text(const dnnl::memory::desc& desc);

@@ -1,5 +1,7 @@
 #include "ops/quantization.h"
 
+#include <algorithm>
+#include <cmath>
 #include "ops/check.h"
 #include "ops/native.h"
 #include "ops/window.h"
@@ -122,6 +124,82 @@ absl::Status CheckQuantization(Signature& signature) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckDynamicInt8(Signature& op) {
+  // So that a sum of products of bytes fits in 32 bits.
+  constexpr int64_t kMostInputs = 1 << 16;
+  if (op.algorithm == Algorithm::kNone) return absl::OkStatus();
+  RETURN_IF_ERROR(ExpectAlgorithm(op, Algorithm::kDynamicInt8,
+                                  Algorithm::kDynamicInt8,
+                                  "kNone or kDynamicInt8"));
+  for (Operand& operand : op.operands) {
+    if (operand.desc.layout == Layout::Any()) operand.desc.layout = {};
+  }
+  const auto needs = [](const auto&... what) {
+    return Invalid("dynamic int8 needs ", what...);
+  };
+  const TensorDesc& src = *op.Find(Arg::kSrc);
+  const TensorDesc& weights = *op.Find(Arg::kWeights);
+  const int last = src.dims.size() - 1;
+  const int64_t outputs =
+      op.Find(Arg::kDst)->dims[op.Find(Arg::kDst)->dims.size() - 1];
+  if (!IsFloat(src.type)) return needs("a float src, not ", Name(src.type));
+  if (weights.type != DataType::kS8 || op.Find(Arg::kWeightsScale) == nullptr)
+    return needs("s8 weights and a weights_scale; see QuantizeWeights()");
+  if ((op.kind == OpKind::kInnerProduct && last > 1) || IsBlocked(weights) ||
+      ElementCount(std::span(weights.dims.begin(), last - 1)) != 1)
+    return needs("one matrix of weights, without blocks");
+  if (src.dims[last] > kMostInputs)
+    return needs("rows of at most ", kMostInputs, " inputs");
+  for (const auto& [arg, desc, registered] : op.operands) {
+    if (arg == Arg::kSrcScale || arg == Arg::kSrcZeroPoint ||
+        arg == Arg::kWeightsZeroPoint)
+      return Invalid("dynamic int8 takes no ", Name(arg));
+    if (arg != Arg::kBias && arg != Arg::kWeightsScale) continue;
+    const int along = op.kind == OpKind::kMatmul ? desc.dims.size() - 1 : 0;
+    const int64_t count = ElementCount(desc.dims);
+    if (!IsFloat(desc.type) || IsBlocked(desc) ||
+        (count != 1 && (count != outputs || desc.dims[along] != outputs)))
+      return needs("a float ", Name(arg),
+                   " with one value, or one for each output");
+  }
+  return absl::OkStatus();
+}
+
+// Without VNNI, oneDNN adds two products in 16 bits. With bytes of 7 bits, that
+// holds any two.
+int DynamicInt8Top() {
+  const auto has = [](dnnl_cpu_isa_t wanted) {
+    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
+  };
+  return has(dnnl_cpu_isa_avx512_core_vnni) || has(dnnl_cpu_isa_avx2_vnni)
+             ? 255
+             : 127;
+}
+
+double ProductSource(Values& in, const Index& at) {
+  const Values::Tensor& src = in[Arg::kSrc];
+  if (in.op().algorithm != Algorithm::kDynamicInt8) return src[at];
+  const int last = at.size() - 1;
+  Index index = at;
+  index[last] = 0;
+  std::vector<double>& row = in.Memo(index);
+  if (!row.empty()) return row[at[last]];
+  for (; index[last] < src.dims()[last]; ++index[last])
+    row.push_back(src[index]);
+  const double least = std::min(std::ranges::min(row), 0.0);
+  const double top = DynamicInt8Top();
+  const auto scale =
+      static_cast<float>((std::max(std::ranges::max(row), 0.0) - least) / top);
+  if (scale == 0) return 0;
+  // The op multiplies by this, which decides the values that are near a tie.
+  const double inverse = 1 / scale;
+  const double zero = std::nearbyint(-least * inverse);
+  for (double& value : row)
+    value =
+        scale * std::clamp(std::nearbyint(value * inverse), -zero, top - zero);
+  return row[at[last]];
 }
 
 int SetQuantization(const Signature& op, const Operand& parameter,

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "ops/values.h"
 #include "primcache/signature.h"
 
 namespace dnnl {
@@ -26,6 +27,14 @@ absl::Status CheckQuantization(Signature& signature);
 // oneDNN's argument `target_id`. Returns the parameter's own argument ID.
 int SetQuantization(const Signature& op, const Operand& parameter,
                     int target_id, dnnl::primitive_attr& attributes);
+
+// For a matmul or an inner product whose shapes have been checked. Passes if it
+// has no algorithm.
+absl::Status CheckDynamicInt8(Signature& op);
+// The greatest byte that its rows are quantized to on this CPU.
+int DynamicInt8Top();
+// Element `at` of a product's src as the op uses it, for the formulas.
+double ProductSource(Values& in, const Index& at);
 
 }  // namespace primcache::ops
 

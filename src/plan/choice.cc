@@ -122,7 +122,7 @@ absl::Status Refusal(const Signature& signature, const dnnl::engine& engine,
 }  // namespace
 
 std::string_view Choice::implementation() const {
-  return empty() ? "none" : descriptor.impl_info_str();
+  return empty() ? name : descriptor.impl_info_str();
 }
 
 dnnl::memory::desc Choice::DescOf(int argument_id) const {

@@ -34,6 +34,8 @@ struct Choice {
   // Whether any is copied on every call, as registered weights are not.
   bool copies = false;
   Staging staging = Staging::kNone;
+  // What it is called if it has no descriptor.
+  std::string_view name = "none";
 
   bool empty() const { return !descriptor; }
 

@@ -30,6 +30,17 @@ bool IsOneAddress(const dnnl::memory& memory) {
   return true;
 }
 
+absl::Status RunOnHost(const Plan::Step& step,
+                       std::span<const dnnl_exec_arg_t> arguments,
+                       const device::Scratchpad& scratchpad,
+                       device::Stream& stream) {
+  RETURN_IF_ERROR(stream.Wait());
+  absl::InlinedVector<void*, 8> operands(step.arguments.size());
+  for (size_t i = 0; i < operands.size(); ++i)
+    dnnl_memory_get_data_handle(arguments[i].memory, &operands[i]);
+  return step.host({operands, scratchpad.data(), stream.pool()});
+}
+
 }  // namespace
 
 Execution::Execution(const Plan& plan, std::span<const int> positions)
@@ -152,8 +163,9 @@ absl::Status Execution::Run(device::Stream& stream,
             : step.arguments.size() + (step.scratchpad_bytes > 0 ? 1 : 0);
     std::optional<StreamCopySpan> copy;
     if (step.copied_bytes > 0) copy.emplace("stage", stream, step.copied_bytes);
-    RETURN_IF_ERROR(
-        stream.Submit(step.primitive.get(), rest.first(count), needs));
+    RETURN_IF_ERROR(step.host ? RunOnHost(step, rest, scratchpad, stream)
+                              : stream.Submit(step.primitive.get(),
+                                              rest.first(count), needs));
     rest = rest.subspan(count);
   }
   // The caller's own memory object must not change until the work is done.

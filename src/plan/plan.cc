@@ -194,6 +194,11 @@ absl::Status Plan::CheckRunnable() const {
   return shares_kernels ? process::MayRunSharedKernels() : absl::OkStatus();
 }
 
+bool Plan::HasPrimitives() const {
+  return std::ranges::any_of(steps,
+                             [](const Step& step) { return !step.host; });
+}
+
 bool Plan::IsCoarse() const {
   const MathMode math =
       signature.math == MathMode::kDefault ? target.math : signature.math;
@@ -223,6 +228,28 @@ Plan CompileCopy(const dnnl::memory::desc& from, const dnnl::memory::desc& to,
   plan.memories = {{.desc = from}, {.desc = to, .operand = 1}};
   plan.steps = {MakeCopy(plan, 0, 1)};
   plan.steps[0].copied_bytes = 0;
+  Measure(plan);
+  return plan;
+}
+
+absl::StatusOr<Plan> PlanHostStep(const HostStep& step, size_t operands,
+                                  const Target& target) {
+  if (target.engine->kind() != DeviceKind::kCpu)
+    return absl::UnimplementedError("it runs on a CPU only");
+  Plan plan;
+  plan.target = target;
+  plan.implementation = step.name;
+  plan.shares_kernels = true;
+  plan.steps = {{.primitive = {},
+                 .scratchpad_bytes = step.scratchpad_bytes,
+                 .footprint = operands * kOperandBytes,
+                 .host = step.code}};
+  // The code knows the shapes, and needs only the addresses.
+  const dnnl::memory::desc address = device::Engine::Bytes(1);
+  for (int i = 0; i < static_cast<int>(operands); ++i)
+    plan.steps[0].arguments.emplace_back(
+        DNNL_ARG_MULTIPLE_SRC + i,
+        AddMemory(plan, {.desc = address, .operand = i}));
   Measure(plan);
   return plan;
 }

@@ -6,7 +6,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +33,27 @@ struct Target {
 
 struct SharedPlan;
 
+// What a step of our own code gets. It runs on the calling thread's Team.
+struct HostCall {
+  template <typename T = std::byte>
+  T* at(size_t operand) const {
+    return static_cast<T*>(operands[operand]);
+  }
+
+  std::span<void* const> operands;
+  std::byte* scratchpad;
+  ThreadPool* pool;
+};
+using HostCode = std::function<absl::Status(const HostCall&)>;
+
+// Work for which oneDNN has no primitive that serves every size.
+struct HostStep {
+  // What statistics and traces show in place of a kernel's name.
+  std::string_view name;
+  HostCode code;
+  size_t scratchpad_bytes = 0;
+};
+
 struct Plan {
   struct Memory {
     enum class Source { kOperand, kPacked, kScratchpad, kZeros };
@@ -53,6 +76,8 @@ struct Plan {
     size_t footprint = 0;
     // For a step that stages an operand.
     size_t copied_bytes = 0;
+    // In place of the primitive.
+    HostCode host = {};
   };
 
   Target target;
@@ -87,6 +112,8 @@ struct Plan {
 
   // Fails once exit() or fork() has taken away what it needs.
   absl::Status CheckRunnable() const;
+  // Whether making it compiled anything.
+  bool HasPrimitives() const;
   // Whether it may round to 16 bits or to tf32.
   bool IsCoarse() const;
 };
@@ -99,6 +126,10 @@ Plan Assemble(const Signature& signature, const Target& target,
 // A copy from operand 0 to operand 1. Throws on failure.
 Plan CompileCopy(const dnnl::memory::desc& from, const dnnl::memory::desc& to,
                  const Target& target);
+
+// `step` on that many operands. It is unimplemented unless the device is a CPU.
+absl::StatusOr<Plan> PlanHostStep(const HostStep& step, size_t operands,
+                                  const Target& target);
 
 // One step with no arguments yet, for a descriptor that the caller made.
 Plan CompileCustom(const dnnl::primitive_desc_base& descriptor,

@@ -62,7 +62,7 @@ SizeLearner::SizeLearner(Compile compile, std::function<void()> on_learnt)
 SizeLearner::Weight SizeLearner::Weigh(const std::shared_ptr<const Plan>& plan,
                                        size_t budget) {
   // A copy would come out of oneDNN's cache, and weigh nothing.
-  if (plan->steps.empty() || device::OneDnnCacheCapacity() > 0)
+  if (!plan->HasPrimitives() || device::OneDnnCacheCapacity() > 0)
     return {plan->bytes};
   // Two classes to an octave.
   const auto size = static_cast<int>(

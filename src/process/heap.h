@@ -23,7 +23,7 @@ void TrimHeap();
 size_t SweepOwnHeap();
 
 // Trims, if that is affordable, and says so. Trims of up to 2 ms may take a
-// fifth of the time, and those of 20 ms or more a fiftieth. Otherwise it may
+// fifth of the time, and those of 40 ms or more a hundredth. Otherwise it may
 // sweep.
 bool GiveBackMemory();
 

@@ -105,6 +105,10 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.weights.pack_time);
   out.Metric("weight_bytes", "Memory of packed weights.")
       .Sample(stats.weights.bytes);
+  out.Metric("weight_kept_bytes", "Packed weights that replace their values.")
+      .Sample(stats.weights.kept_bytes);
+  out.Metric("weight_mapped_bytes", "Packed weights mapped from a file.")
+      .Sample(stats.weights.mapped_bytes);
   out.Metric("weight_budget_bytes", "The budget for packed weights.")
       .Sample(stats.weights.budget_bytes);
   out.Metric("ahead_compiles_total", "Compiles off the request path.")

@@ -108,6 +108,8 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
                      {"evictions", stats.weights.evictions},
                      {"pack_seconds", Seconds(stats.weights.pack_time)},
                      {"bytes", stats.weights.bytes},
+                     {"kept_bytes", stats.weights.kept_bytes},
+                     {"mapped_bytes", stats.weights.mapped_bytes},
                      {"budget_bytes", Limit(stats.weights.budget_bytes)}};
   json["ahead"] = {{"compiles", stats.ahead.compiles},
                    {"compile_seconds", Seconds(stats.ahead.compile_time)},

@@ -79,8 +79,7 @@ InspectedOp Binding::Inspect(const Buffer* buffers) const {
         const Buffer& buffer = buffers[positions_[operand]];
         if (buffer.registration == nullptr)
           return {std::shared_ptr<void>(), buffer.data};
-        const std::shared_ptr<Version> version = buffer.registration->current();
-        return {version->owner(), version->data()};
+        return buffer.registration->current()->Values().value().values;
       });
 }
 

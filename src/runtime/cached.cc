@@ -21,6 +21,8 @@ absl::StatusOr<store::Made> MakePlan(
       runtime.sizes().Weigh({cached, &plan}, runtime.store().budget_bytes());
   cached->ratio = weight.ratio;
   const size_t bytes = weight.bytes * runtime.settings().estimate_percent / 100;
+  if (!plan.steps.empty() && !plan.HasPrimitives())
+    return store::Made{cached, bytes, 0, /*compiled=*/false, plan.trial_time};
   if (began != 0) {
     const int64_t start = began + plan.trial_time.count();
     trace::Record({.category = trace::Category::kCompile,

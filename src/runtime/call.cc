@@ -116,7 +116,10 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
   if (!rules.Accept(buffers)) return rules.Explain(buffers);
 
   const TypedKey canonical(op.signature, state.bits());
-  const Shapes shapes = runtime.settings().shapes;
+  // An attention's own plan compiles nothing.
+  const Shapes shapes = op.signature.kind == OpKind::kAttention
+                            ? Shapes::kExact
+                            : runtime.settings().shapes;
   const bool stands_in = shapes == Shapes::kExact && may_share &&
                          (op.signature.kind == OpKind::kMatmul ||
                           op.signature.kind == OpKind::kInnerProduct) &&

@@ -9,6 +9,7 @@
 #include "compose/planner.h"
 #include "device/handles.h"
 #include "runtime/cached.h"
+#include "runtime/weights.h"
 #include "trace/device_profiler.h"
 
 namespace primcache::runtime {
@@ -35,6 +36,11 @@ Runtime::Runtime(Settings settings)
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
   if (!status().ok()) settings_.device = device::Handles::None();
+  if (status().ok() && !settings_.packed_file.empty()) {
+    packed_file_ = std::make_unique<PackedFile>(
+        settings_.packed_file,
+        [this](const absl::Status& error) { ReportFileError(error); });
+  }
   trace::SetDeviceWait([] {
     for (const auto& stream : device::Stream::Busy())
       stream->Wait().IgnoreError();
@@ -66,6 +72,7 @@ Stats Runtime::Report() {
   stats.weights = {packs.compiles,       packs.evictions,
                    packs.compile_time,   weights.bytes.primitives,
                    weights.bytes.pinned, weights.budget_bytes};
+  CountUnchargedCopies(*this, stats.weights);
   stats.verification = verifier_.stats();
   stats.sizes_learnt = sizes_.measurements();
   notes_.AddTo(stats);

@@ -17,6 +17,7 @@
 #include "primcache/context.h"
 #include "process/fork.h"
 #include "runtime/notes.h"
+#include "runtime/packed_file.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
@@ -50,6 +51,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   const absl::Status& status() const { return settings_.status; }
   store::Store& store() { return store_; }
   store::Store& weights() { return weights_; }
+  // Null unless the settings name one.
+  PackedFile* packed_file() { return packed_file_.get(); }
   ops::Verifier& verifier() { return verifier_; }
   ops::SizeLearner& sizes() { return sizes_; }
   Notes& notes() { return notes_; }
@@ -92,6 +95,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Notes notes_;
   store::Store store_;
   store::Store weights_;
+  std::unique_ptr<PackedFile> packed_file_;
   std::optional<device::OneDnnCacheTakeover> takeover_;
   ops::Verifier verifier_{settings_.verify_kernels};
   ops::SizeLearner sizes_;

@@ -133,6 +133,7 @@ Settings Settings::From(const Options& options) {
   resolve(options.stats_interval_ms, "STATS_INTERVAL_MS", ParseCount,
           settings.stats_interval_ms);
   resolve(options.manifest, "MANIFEST", ParseText, settings.manifest);
+  resolve(options.packed_file, "PACKED_FILE", ParseText, settings.packed_file);
   resolve(options.compile_in_background, "COMPILE_IN_BACKGROUND", ParseSwitch,
           settings.compile_in_background);
   resolve(options.verify_kernels, "VERIFY_KERNELS", ParseSwitch,

@@ -28,6 +28,7 @@ struct Settings {
   std::string stats_file;
   std::string metrics_file;
   std::string manifest;
+  std::string packed_file;
   bool compile_in_background = false;
   bool verify_kernels = true;
   Shapes shapes = Shapes::kExact;

@@ -17,6 +17,10 @@ using Loop = ops::SharedPlan::Loop;
 using Step = ops::SharedPlan::Step;
 using Position = absl::InlinedVector<int64_t, 4>;
 
+// For a plan that has no piece to go by.
+constexpr std::chrono::nanoseconds kLightCompile =
+    std::chrono::microseconds(100);
+
 bool Advance(Position& position, const Loop& loop) {
   for (size_t i = position.size(); i-- > 0; position[i] = 0) {
     if (++position[i] < loop.counts[i]) return true;
@@ -152,7 +156,8 @@ absl::Status SharedBinding::RunIndirectly(const CallState& state,
   // A first call may be setting oneDNN up.
   if (adapts && calls_++ > 0) {
     time_ += std::chrono::steady_clock::now() - start;
-    compile_time_ = pieces_[0]->node->make_time;
+    compile_time_ =
+        pieces_.empty() ? kLightCompile : pieces_[0]->node->make_time;
   }
   // Afterwards, so that the compile does not slow this very call.
   if (own) runtime.CompileLater(plan(), own->Hash());
@@ -187,9 +192,9 @@ absl::Status SharedBinding::Execute(Worker& worker, const Buffer* buffers) {
         }
         if (step.piece < 0) {
           RETURN_IF_ERROR(worker.stream().Wait());
-          step.copy.Run(
-              static_cast<const std::byte*>(operands[0].data),
-              static_cast<std::byte*>(const_cast<void*>(operands[1].data)));
+          void* const ends[] = {const_cast<void*>(operands[0].data),
+                                const_cast<void*>(operands[1].data)};
+          RETURN_IF_ERROR(step.host({ends, nullptr, worker.pool()}));
           continue;
         }
         Binding& piece = *pieces_[step.piece];

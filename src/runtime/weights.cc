@@ -4,6 +4,7 @@
 
 #include "ops/native.h"
 #include "plan/execution.h"
+#include "process/heap.h"
 #include "runtime/cached.h"
 #include "signature/errors.h"
 #include "trace/recorder.h"
@@ -11,34 +12,31 @@
 namespace primcache::runtime {
 namespace {
 
-std::atomic<SessionId> last_version{0};
-
 struct PackedCopy : store::Value {
+  static const PackedCopy& Of(const store::Value& value) {
+    return static_cast<const PackedCopy&>(value);
+  }
+  size_t size() const { return packing->to.get_size(); }
+
   // Held so that the layout keeps its ID for as long as the copy exists.
   std::shared_ptr<const ops::Packing> packing;
-  // Of the copy, or of the caller's buffer where the kernel takes that.
-  std::shared_ptr<const void> owner;
-  const void* data = nullptr;
+  // The copy, or the caller's buffer where the kernel takes that.
+  Bytes bytes;
+  // In the packed file. Empty if there is none, or the copy cannot go in it.
+  std::string name;
+  bool mapped = false;
+  bool kept = false;
 };
 
-absl::StatusOr<store::Made> MakeCopy(
-    const Version& version, const std::shared_ptr<const ops::Packing>& packing,
-    Worker& worker) {
-  auto copy = std::make_shared<PackedCopy>();
-  copy->packing = packing;
-
-  if (!packing->copies) {
-    copy->owner = version.owner();
-    copy->data = version.data();
-    return store::Made{std::move(copy), 0};
-  }
-  const size_t bytes = packing->to.get_size();
+absl::StatusOr<Bytes> PackTraced(const ops::Packing& packing,
+                                 const Bytes& values, device::Stream& stream) {
+  const size_t bytes = packing.to.get_size();
   const bool traced = trace::Collecting();
   const int64_t start = trace::Now();
+  Bytes packed;
   {
-    const ops::StreamCopySpan span("pack", worker.stream(), bytes);
-    ASSIGN_OR_RETURN(copy->owner,
-                     ops::Pack(*packing, version.data(), worker.stream()));
+    const ops::StreamCopySpan span("pack", stream, bytes);
+    ASSIGN_OR_RETURN(packed, ops::Pack(packing, values.get(), stream));
   }
   if (traced) {
     trace::Record({.category = trace::Category::kPack,
@@ -49,47 +47,50 @@ absl::StatusOr<store::Made> MakeCopy(
                   [&] {
                     return trace::Label{
                         "pack weights",
-                        absl::StrCat(ops::Text(packing->from), " to ",
-                                     ops::Text(packing->to)),
-                        "reorder", worker.stream().engine()->name()};
+                        absl::StrCat(ops::Text(packing.from), " to ",
+                                     ops::Text(packing.to)),
+                        "reorder", stream.engine()->name()};
                   });
   }
-  copy->data = copy->owner.get();
-  return store::Made{std::move(copy), bytes};
+  return packed;
+}
+
+absl::StatusOr<store::Made> MakeCopy(
+    Runtime& runtime, Version& version, bool handed_over,
+    const std::shared_ptr<const ops::Packing>& packing,
+    device::Stream& stream) {
+  auto copy = std::make_shared<PackedCopy>();
+  copy->packing = packing;
+  PackedFile* const file =
+      stream.engine()->asynchronous() ? nullptr : runtime.packed_file();
+  copy->bytes = version.KeptAs(*packing);
+  copy->kept = copy->bytes != nullptr;
+  if (copy->kept && file == nullptr)
+    return store::Made{.value = copy, .compiled = false};
+
+  ASSIGN_OR_RETURN(const Version::Source source, version.Values());
+  if (!packing->copies) {
+    copy->bytes = source.values;
+    return store::Made{copy, source.unpacked ? copy->size() : 0};
+  }
+  if (file != nullptr)
+    copy->name = PackedFile::NameOf(*packing, source.values.get());
+  if (!copy->kept && !copy->name.empty()) {
+    copy->bytes = file->Find(copy->name, copy->size());
+    copy->mapped = copy->bytes != nullptr;
+  }
+  const bool packs = copy->bytes == nullptr;
+  if (packs) {
+    ASSIGN_OR_RETURN(copy->bytes, PackTraced(*packing, source.values, stream));
+  }
+  if (handed_over && !copy->kept)
+    copy->kept = version.Keep(copy->bytes, packing, stream);
+  return store::Made{.value = copy,
+                     .bytes = copy->kept || copy->mapped ? 0 : copy->size(),
+                     .compiled = packs};
 }
 
 }  // namespace
-
-Version::Version(const void* data, std::shared_ptr<const void> owner)
-    : id_(++last_version), data_(data), owner_(std::move(owner)) {}
-
-Version::~Version() {
-  for (const std::weak_ptr<Runtime>& user : users_) {
-    if (const auto runtime = user.lock()) runtime->weights().DropSession(id_);
-  }
-}
-
-void Version::AddUser(Runtime& runtime) {
-  const std::weak_ptr<Runtime> added = runtime.weak_from_this();
-  const process::Lock lock(mutex_);
-  std::erase_if(users_, [&](const std::weak_ptr<Runtime>& user) {
-    return user.expired() ||
-           (!user.owner_before(added) && !added.owner_before(user));
-  });
-  users_.push_back(added);
-}
-
-std::shared_ptr<Version> Registration::current() const {
-  const process::Lock lock(mutex_);
-  return current_;
-}
-
-void Registration::Replace(std::shared_ptr<Version> version) {
-  // The old version is destroyed with the argument, outside the lock.
-  const process::Lock lock(mutex_);
-  current_.swap(version);
-  current_id_ = current_->id();
-}
 
 absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
     Runtime& runtime, Worker& worker, const Registration& registration,
@@ -109,16 +110,41 @@ absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
                         {.session = version->id(), .thread = worker.thread()}},
                        [&] {
                          return device::Guard([&] {
-                           return MakeCopy(*version, packing, worker);
+                           return MakeCopy(runtime, *version,
+                                           registration.handed_over, packing,
+                                           worker.stream());
                          });
                        },
                        [](const store::Value& value) {
                          auto slot = std::make_shared<PackedSlot>();
-                         slot->data =
-                             static_cast<const PackedCopy&>(value).data;
+                         slot->data = PackedCopy::Of(value).bytes.get();
                          return slot;
                        }));
+  if (resolved.miss && registration.handed_over &&
+      runtime.settings().return_memory)
+    process::GiveBackMemory();
   return std::move(resolved.slot);
+}
+
+void CountUnchargedCopies(Runtime& runtime, WeightStats& stats) {
+  for (const store::Listed& listed : runtime.weights().List()) {
+    const PackedCopy& copy = PackedCopy::Of(*listed.node->value);
+    if (copy.mapped || copy.kept)
+      (copy.mapped ? stats.mapped_bytes : stats.kept_bytes) += copy.size();
+  }
+}
+
+absl::Status SavePackedCopies(Runtime& runtime) {
+  RETURN_IF_ERROR(runtime.status());
+  if (runtime.packed_file() == nullptr)
+    return absl::FailedPreconditionError(
+        "there is no file to save packed weights to; set Options::packed_file");
+  PackedFile::Copies copies;
+  for (const store::Listed& listed : runtime.weights().List()) {
+    const PackedCopy& copy = PackedCopy::Of(*listed.node->value);
+    if (!copy.name.empty()) copies[copy.name] = {copy.bytes, copy.size()};
+  }
+  return runtime.packed_file()->Save(copies);
 }
 
 }  // namespace primcache::runtime

@@ -40,7 +40,8 @@ Names NamesOf(OpKind) {
                                                 "prelu",
                                                 "lrn",
                                                 "shuffle",
-                                                "rnn"};
+                                                "rnn",
+                                                "attention"};
   return kNames;
 }
 
@@ -66,7 +67,10 @@ Names NamesOf(Arg) {
                                                 "dst_scale",
                                                 "src_zero_point",
                                                 "weights_zero_point",
-                                                "dst_zero_point"};
+                                                "dst_zero_point",
+                                                "key",
+                                                "value",
+                                                "mask"};
   return kNames;
 }
 
@@ -127,7 +131,9 @@ Names NamesOf(Algorithm) {
                                                 "vanilla_rnn",
                                                 "vanilla_lstm",
                                                 "vanilla_gru",
-                                                "lbr_gru"};
+                                                "lbr_gru",
+                                                "causal",
+                                                "dynamic_int8"};
   return kNames;
 }
 

@@ -52,6 +52,22 @@ std::string Trace::Table(size_t most_rows) const {
   }
   if (ops.size() > most_rows)
     absl::StrAppendFormat(&table, "and %d more ops\n", ops.size() - most_rows);
+  int64_t packs = 0;
+  int64_t bytes = 0;
+  std::chrono::nanoseconds time{0};
+  for (const trace::ThreadEvents& thread : recording_->threads) {
+    for (const trace::Event& event : thread.events) {
+      if (event.category != trace::Category::kPack) continue;
+      ++packs;
+      bytes += event.bytes;
+      time += std::chrono::nanoseconds(event.duration);
+    }
+  }
+  if (packs > 0) {
+    absl::StrAppendFormat(
+        &table, "%9d %7s %10.3f %10s  packing %d KiB of weights\n", packs, "",
+        Milliseconds(time).count(), "", bytes >> 10);
+  }
   if (dropped_events() > 0)
     absl::StrAppendFormat(&table, "%d events were dropped\n", dropped_events());
   return table;

@@ -1,7 +1,10 @@
 // A program written against what 0.3 added. Later releases must build and pass
 // it unchanged.
 
+#include <cmath>
+#include <cstdio>
 #include <iostream>
+#include <memory>
 #include <vector>
 
 #include "primcache/execute.h"
@@ -59,9 +62,48 @@ void UseTrials() {
   CHECK(RunLengths({.verify_kernels = false}).verification.forms == 0);
 }
 
+void UseAttention() {
+  Context context;
+  const Floats ones(3, 1);
+  const Floats values = {2, 4, 100};
+  const std::vector<uint8_t> seen = {1, 1, 0};
+  Floats result(3);
+  const AttentionOptions options = {.mask = {seen, {3}}, .causal = true, .scale = 1};
+  CHECK(Attention(context, {ones, {3, 1}}, {ones, {3, 1}}, {values, {3, 1}},
+                  {result, {3, 1}}, options).ok());
+  CHECK(result == Floats{2, 3, 3});
+  const Signature op = ParseSignature("attention src=f32:3x1 key=f32:3x1 value=f32:3x1 dst=f32:3x1 mask=u8:3 algorithm=causal")
+                           .value_or(Signature());
+  CHECK(op.kind == OpKind::kAttention && op.algorithm == Algorithm::kCausal);
+  CHECK(op.Find(Arg::kKey) && op.Find(Arg::kValue) && op.Find(Arg::kMask));
+}
+
+// In dynamic int8, on weights that are handed over.
+WeightStats UseWeights(const char* path) {
+  Context context({.packed_file = path});
+  const Floats values(4096, 0.5F);
+  const auto bytes = std::make_shared<std::vector<int8_t>>(4096);
+  Floats scales(64);
+  Floats result(64);
+  CHECK(QuantizeWeights({values, {64, 64}}, 1, {*bytes, {64, 64}}, {scales, {64}}).ok());
+  const Weights weights = Weights::HandOver({*bytes, {64, 64}}, bytes);
+  CHECK(Matmul(context, {values, {1, 64}}, weights, {result, {1, 64}},
+               {.quantization = {.weights_scale = {scales, {64}}}, .dynamic_int8 = true}).ok());
+  CHECK(std::abs(result[63] - 16) < 0.01);
+  CHECK(Name(Algorithm::kDynamicInt8) == "dynamic_int8");
+  CHECK(context.SavePackedWeights().ok());
+  return context.GetStats().weights;
+}
+
 }  // namespace
 
 int main() {
+  UseAttention();
+  std::remove("cpp_0_3.packed");
+  const WeightStats first = UseWeights("cpp_0_3.packed");
+  const WeightStats second = UseWeights("cpp_0_3.packed");
+  CHECK(second.packs == 0 && second.mapped_bytes == first.kept_bytes);
+  std::remove("cpp_0_3.packed");
   UseShapes();
   UseTrials();
   return failures;

@@ -51,6 +51,8 @@ std::vector<Signature> EveryOp() {
       "src_state=f32:1x1x2x3 src_cell=f32:1x1x2x5 weights_state=f32:1x1x3x4x5 "
       "weights_peephole=f32:1x1x3x5 weights_projection=f32:1x1x5x3 "
       "dst_state=f32:1x1x2x3 dst_cell=f32:1x1x2x5 algorithm=vanilla_lstm",
+      "attention src=f32:2x4x3x8 dst=f32:2x4x3x6 key=f32:2x2x5x8 "
+      "value=f32:2x2x5x6 mask=f32:2x1x3x5 algorithm=causal scales=0.5",
   };
   // NOLINTEND(bugprone-suspicious-missing-comma)
   std::vector<Signature> ops;

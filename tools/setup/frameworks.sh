@@ -5,7 +5,8 @@
 set_up_pytorch() {
   local dir=${root:?}/build/frameworks/pytorch
   conda_environment "$dir" python=3.12 pip pytorch-cpu=2.13.0 timm=1.0.27 transformers=5.17.0
-  logged "$dir.log" "$dir/bin/pip" install onnxruntime==1.32.0 openvino==2026.5.1 pytest==9.0.2
+  logged "$dir.log" "$dir/bin/pip" install onnxruntime==1.32.0 openvino==2026.5.1 pytest==9.0.2 \
+    gguf==0.19.0 llama-cpp-python==0.3.38
 }
 
 # Paddle's wheel has oneDNN 3.6 for OpenMP, but not its headers. Intel's wheel
@@ -28,12 +29,14 @@ set_up_paddle() {
 }
 
 test_frameworks() {
-  local dir=${root:?}/build/frameworks
+  local dir=${root:?}/build/frameworks comparison
   mkdir -p "$dir"
   set_up_pytorch
   set_up_paddle
   local pytest=(-m pytest -q -p no:cacheprovider "$@")
-  "$dir/pytorch/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{minilm,pytorch}.py
+  "$dir/pytorch/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{minilm,decoder,pytorch}.py
   "$dir/paddle/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_paddle.py"
-  python3 "$root/tools/examples/side_by_side/compare.py"
+  for comparison in "$root"/tools/examples/side_by_side/compare*.py; do
+    "$dir/pytorch/bin/python" "$comparison"
+  done
 }

@@ -121,6 +121,10 @@ absl::StatusOr<SnapshotFile> SnapshotFile::Read(TextFile& file) {
     snapshot.capacity = Limit(json, "capacity");
     snapshot.budget_bytes = Limit(json, "budget_bytes");
     snapshot.weight_bytes = Count(json.at("weights"), "bytes");
+    for (const char* name : {"kept_bytes", "mapped_bytes"}) {
+      if (json.at("weights").contains(name))
+        snapshot.weight_bytes += Count(json.at("weights"), name);
+    }
     for (const Json& session : json.at("by_session"))
       snapshot.sessions.push_back({SessionOf(session), TotalsOf(session),
                                    Count(session, "entries"),

@@ -34,23 +34,20 @@ absl::Status Encoder::Attend(const Model::Layer& layer, const Tensor& x) {
   const int64_t width = model_.width;
   const int64_t heads = model_.heads;
   const int64_t depth = width / heads;
-  TRY(Apply(layer.attention_in, x, Room(wide_, {length, 3 * width})));
-
   // Each head is a view of the rows, so nothing is transposed.
-  const std::span<const float> all = wide_;
-  const Layout by_head = Layout::Strided({depth, 3 * width, 1});
-  const Tensor scores = Room(scores_, {heads, length, length});
+  const auto by_head = [&](std::span<float> rows) {
+    return Tensor(rows, {heads, length, depth}, Layout::Tag("bac"));
+  };
+  Room(wide_, {3, length, width});
+  Tensor inputs[3];
+  for (int i = 0; i < 3; ++i) {
+    const std::span<float> rows =
+        std::span(wide_).subspan(i * length * width, length * width);
+    TRY(Apply(layer.attention_in[i], x, {rows, {length, width}}));
+    inputs[i] = by_head(rows);
+  }
   const Tensor mixed = Room(mixed_, {length, width});
-  TRY(Matmul(context_, {all, {heads, length, depth}, by_head},
-             {all.subspan(width),
-              {heads, depth, length},
-              Layout::Strided({depth, 1, 3 * width})},
-             scores));
-  TRY(Softmax(context_, scores, scores));
-  TRY(Matmul(context_, scores,
-             {all.subspan(2 * width), {heads, length, depth}, by_head},
-             {mixed_, {heads, length, depth}, Layout::Tag("bac")}));
-
+  TRY(Attention(context_, inputs[0], inputs[1], inputs[2], by_head(mixed_)));
   TRY(Apply(layer.attention_out, mixed, x, {Algorithm::kAccumulate}));
   return LayerNormalization(context_, x, x, layer.attention_norm);
 }

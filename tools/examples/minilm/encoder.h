@@ -3,13 +3,14 @@
 #ifndef PRIMCACHE_EXAMPLES_MINILM_ENCODER_H_
 #define PRIMCACHE_EXAMPLES_MINILM_ENCODER_H_
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "examples/minilm/safetensors.h"
+#include "examples/safetensors.h"
 #include "primcache/primcache.h"
 
 namespace minilm {
@@ -24,8 +25,8 @@ struct Model {
     primcache::ConstTensor bias;
   };
   struct Layer {
-    // The queries, already scaled, and then the keys and the values.
-    Linear attention_in;
+    // For the queries, the keys and the values.
+    std::array<Linear, 3> attention_in;
     Linear attention_out;
     primcache::NormalizationOptions attention_norm;
     Linear expand;
@@ -38,7 +39,7 @@ struct Model {
                                                 std::vector<float>& rows) const;
   std::vector<primcache::Weights> AllWeights() const;
 
-  Safetensors file;
+  examples::Safetensors file;
   int64_t width = 0;
   int64_t heads = 0;
   int64_t inner_width = 0;
@@ -69,7 +70,6 @@ class Encoder {
   const Model& model_;
   std::vector<float> x_;
   std::vector<float> mixed_;
-  std::vector<float> scores_;
   std::vector<float> wide_;
 };
 

@@ -11,8 +11,9 @@ namespace {
 
 struct Engine {
   minilm::Model model;
-  primcache::Context context{
-      {.budget_bytes = size_t{512} << 20, .take_over_onednn_cache = true}};
+  primcache::Context context{{.budget_bytes = size_t{32} << 20,
+                              .take_over_onednn_cache = true,
+                              .shapes = primcache::Shapes::kAdaptive}};
   minilm::Encoder encoder{context, model};
   std::vector<float> rows = {};
 };

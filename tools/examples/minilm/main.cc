@@ -73,8 +73,9 @@ absl::Status Serve(primcache::Context& context, const Model& model,
 absl::Status Run(const std::string& folder, const std::string& manifest_path) {
   Model model;
   TRY(Assign(model, Model::Load(folder)));
-  primcache::Context context(
-      {.budget_bytes = size_t{512} << 20, .take_over_onednn_cache = true});
+  primcache::Context context({.budget_bytes = size_t{32} << 20,
+                              .take_over_onednn_cache = true,
+                              .shapes = primcache::Shapes::kAdaptive});
   const auto manifest = primcache::Manifest::Load(manifest_path);
   if (!absl::IsNotFound(manifest.status())) {
     TRY(manifest.status());

@@ -1,6 +1,4 @@
-#include <cmath>
 #include <fstream>
-#include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "examples/minilm/encoder.h"
@@ -23,7 +21,11 @@ class Loader {
       : model_(model), epsilon_(epsilon) {}
 
   ConstTensor Get(const std::string& name, const primcache::Dims& dims) const {
-    return model_.file.Get(name, dims).value();
+    const ConstTensor tensor = model_.file.Get(name, dims).value();
+    if (tensor.desc().type != primcache::DataType::kF32)
+      throw absl::BadStatusOrAccess(
+          absl::InvalidArgumentError("the model's " + name + " is not f32"));
+    return tensor;
   }
 
   primcache::NormalizationOptions Norm(const std::string& name) const {
@@ -34,30 +36,10 @@ class Loader {
 
   Model::Linear Linear(const std::string& name, int64_t inputs,
                        int64_t outputs) const {
-    return {primcache::Weights(
-                {Floats(Get(name + "dense.weight", {outputs, inputs})),
-                 {outputs, inputs}},
-                model_.file.mapping),
-            Get(name + "dense.bias", {outputs})};
-  }
-
-  // One matmul in place of three.
-  Model::Linear AttentionIn(const std::string& name) const {
-    const int64_t width = model_.width;
-    const auto joined = std::make_shared<std::vector<float>>();
-    for (const bool bias : {false, true}) {
-      float scale = std::sqrt(static_cast<float>(model_.heads) /
-                              static_cast<float>(width));
-      for (const char* part : {"query", "key", "value"}) {
-        for (float value :
-             Floats(bias ? Get(name + part + ".bias", {width})
-                         : Get(name + part + ".weight", {width, width})))
-          joined->push_back(scale * value);
-        scale = 1;
-      }
-    }
-    return {primcache::Weights({*joined, {3 * width, width}}, joined),
-            {std::span(*joined).last(3 * width), {3 * width}}};
+    const examples::Owned values =
+        model_.file.Borrow(name + ".weight", {outputs, inputs}).value();
+    return {primcache::Weights::HandOver(values.tensor, values.owner),
+            Get(name + ".bias", {outputs})};
   }
 
  private:
@@ -83,11 +65,13 @@ void Configure(const nlohmann::json& config, Model& model) {
   for (int i = 0; i < config.at("num_hidden_layers"); ++i) {
     const std::string name = absl::StrCat("encoder.layer.", i, ".");
     model.layers.push_back(
-        {load.AttentionIn(name + "attention.self."),
-         load.Linear(name + "attention.output.", width, width),
+        {{load.Linear(name + "attention.self.query", width, width),
+          load.Linear(name + "attention.self.key", width, width),
+          load.Linear(name + "attention.self.value", width, width)},
+         load.Linear(name + "attention.output.dense", width, width),
          load.Norm(name + "attention.output."),
-         load.Linear(name + "intermediate.", width, model.inner_width),
-         load.Linear(name + "output.", model.inner_width, width),
+         load.Linear(name + "intermediate.dense", width, model.inner_width),
+         load.Linear(name + "output.dense", model.inner_width, width),
          load.Norm(name + "output.")});
   }
 }
@@ -97,7 +81,8 @@ void Configure(const nlohmann::json& config, Model& model) {
 absl::StatusOr<Model> Model::Load(const std::string& folder) {
   try {
     Model model;
-    model.file = Safetensors::Open(folder + "/model.safetensors").value();
+    model.file =
+        examples::Safetensors::Open(folder + "/model.safetensors").value();
     Configure(nlohmann::json::parse(std::ifstream(folder + "/config.json")),
               model);
     return model;
@@ -132,7 +117,8 @@ std::vector<primcache::Weights> Model::AllWeights() const {
   std::vector<primcache::Weights> all;
   for (const Layer& layer : layers)
     all.insert(all.end(),
-               {layer.attention_in.weights, layer.attention_out.weights,
+               {layer.attention_in[0].weights, layer.attention_in[1].weights,
+                layer.attention_in[2].weights, layer.attention_out.weights,
                 layer.expand.weights, layer.contract.weights});
   return all;
 }

@@ -74,7 +74,7 @@ _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
 )
 
 
-class _View:
+class View:
     """A DLTensor over a tensor's own memory, which it keeps."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
@@ -114,7 +114,7 @@ class _Op(nn.Module):  # type: ignore[misc]
         self._cache = cache
         self._attributes = _Attributes(ctypes.sizeof(_Attributes))
         self._weights = c_void_p()
-        self._view = _View(self.weight)
+        self._view = View(self.weight)
         self._seen = self._version_of_weight()
         cache.call("weights_create", self._view, None, None, byref(self._weights))
         weakref.finalize(self, cache.library.primcache_weights_destroy, self._weights)
@@ -126,15 +126,15 @@ class _Op(nn.Module):  # type: ignore[misc]
         if torch.is_grad_enabled() and (src.requires_grad or self.weight.requires_grad):
             raise RuntimeError("primcache's ops have no gradient; use torch.no_grad()")
         if self._seen != self._version_of_weight():
-            view = _View(self.weight)
+            view = View(self.weight)
             self._cache.call("weights_update", self._weights, view, None, None)
             self._view, self._seen = view, self._version_of_weight()
         attributes = _Attributes.from_buffer_copy(self._attributes)
-        bias = None if self.bias is None else _View(self.bias)
+        bias = None if self.bias is None else View(self.bias)
         attributes.bias = bias and bias._as_parameter_
         weights = _Operand(None, self._weights)
         self._cache.call(
-            name, self._cache.handle, _View(src), weights, _View(dst), byref(attributes)
+            name, self._cache.handle, View(src), weights, View(dst), byref(attributes)
         )
 
 

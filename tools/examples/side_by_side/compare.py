@@ -23,7 +23,7 @@ IMAGES = [[96 + 13 * row, 96 + 7 * column] for row in range(10) for column in ra
 MINILM = ["primcache", "primcache, warm start", "PyTorch", "ONNX Runtime", "OpenVINO"]
 # The environment, the sizes, how often each comes, and the engines, ours first.
 WORKLOADS = {
-    "minilm": ("pytorch", LENGTHS, 3, MINILM),
+    "minilm": ("pytorch", [[length] for length in range(8, 257)], 2, MINILM),
     "resnet18": (
         "pytorch",
         IMAGES,

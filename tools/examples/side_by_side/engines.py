@@ -24,11 +24,8 @@ def model_folder(variable: str, name: str, *files: str) -> str:
         return os.environ[variable]
     from huggingface_hub import hf_hub_download
 
-    return str(
-        Path(next(hf_hub_download(name, file) for file in files)).parents[
-            files[0].count("/")
-        ]
-    )
+    paths = [hf_hub_download(name, file) for file in files]
+    return paths[0].removesuffix(f"/{files[0]}")
 
 
 def minilm_folder() -> str:
@@ -75,7 +72,7 @@ def minilm_primcache(threads: int, warm: bool = False) -> Engine:
         manifest = f"{scratch}/manifest"
         if warm:
             # What an earlier run of the server left.
-            requests = "".join("1 " * length + "\n" for length in range(8, 129))
+            requests = "".join("1 " * length + "\n" for length in (8, 256))
             command = [str(BUILD / "bin/primcache-minilm"), minilm_folder(), manifest]
             subprocess.run(
                 command,

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from decoders import DECODERS, reading
 from engines import ENGINES
 
 
@@ -19,7 +20,8 @@ def main() -> None:
     # The frameworks print as they like.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    prepare = ENGINES[sys.argv[1]](int(os.environ["OMP_NUM_THREADS"]))
+    engines = {**ENGINES, **DECODERS, "reading": reading}
+    prepare = engines[sys.argv[1]](int(os.environ["OMP_NUM_THREADS"]))
     for line in sys.stdin:
         seconds, results = [], []
         for size in json.loads(line):

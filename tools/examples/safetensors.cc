@@ -1,4 +1,4 @@
-#include "examples/minilm/safetensors.h"
+#include "examples/safetensors.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,9 +10,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "nlohmann/json.hpp"
+#include "primcache/signature.h"
 
-namespace minilm {
+namespace examples {
 namespace {
 
 // Eight bytes give the length of a JSON header, and the data follows that.
@@ -24,15 +26,16 @@ std::map<std::string, primcache::ConstTensor> Parse(std::string_view file) {
   std::map<std::string, primcache::ConstTensor> tensors;
   const auto header = nlohmann::json::parse(rest.substr(0, length));
   for (const auto& [name, entry] : header.items()) {
-    if (entry.value("dtype", "") != "F32") continue;
+    const auto type = primcache::FromName<primcache::DataType>(
+        absl::AsciiStrToLower(entry.value("dtype", "")));
+    if (!type || BitWidth(*type) < 16) continue;
     const size_t begin = entry.at("data_offsets").at(0);
     const std::string_view bytes = data.substr(
         begin, entry.at("data_offsets").at(1).get<size_t>() - begin);
     const primcache::TensorDesc desc = {
-        primcache::DataType::kF32,
-        entry.at("shape").get<std::vector<int64_t>>()};
+        *type, entry.at("shape").get<std::vector<int64_t>>()};
     if (ByteSize(desc).value_or(SIZE_MAX) != bytes.size() ||
-        reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(float) != 0)
+        reinterpret_cast<uintptr_t>(bytes.data()) % (BitWidth(*type) / 8) != 0)
       throw std::length_error(name + " is cut short or misplaced");
     tensors[name] = {bytes.data(), bytes.size(), desc};
   }
@@ -68,8 +71,23 @@ absl::StatusOr<primcache::ConstTensor> Safetensors::Get(
                            return wanted < 0 || is == wanted;
                          }))
     return found->second;
-  return absl::NotFoundError("the model has no f32 tensor " + name +
+  return absl::NotFoundError("the model has no float tensor " + name +
                              " of the shape that it needs");
 }
 
-}  // namespace minilm
+absl::StatusOr<Owned> Safetensors::Borrow(const std::string& name,
+                                          const primcache::Dims& dims) const {
+  const absl::StatusOr<primcache::ConstTensor> tensor = Get(name, dims);
+  if (!tensor.ok()) return tensor.status();
+  // A neighbour's part of a page is simply read in again.
+  const auto drop = [keep = mapping,
+                     bytes = tensor->bytes()](const void* data) {
+    const size_t into_page =
+        reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
+    madvise(static_cast<char*>(const_cast<void*>(data)) - into_page,
+            into_page + bytes, MADV_DONTNEED);
+  };
+  return Owned{*tensor, {tensor->data(), drop}};
+}
+
+}  // namespace examples
