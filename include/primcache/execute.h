@@ -37,8 +37,8 @@ struct Description {
   bool copies = false;
   // The fields above are for the op's own primitive. Unless Options::shapes is
   // kExact, either `pieces` lists the shared primitives that the op starts on,
-  // if it needs any, or `why_not_shared` says why it cannot. A size of 0 in a piece stands for
-  // any size.
+  // if it needs any, or `why_not_shared` says why it cannot. A size of 0 in a
+  // piece stands for any size.
   std::vector<Signature> pieces = {};
   std::string why_not_shared = {};
 };

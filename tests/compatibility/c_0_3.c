@@ -64,8 +64,10 @@ static int TransformerOpsAreRight(void) {
       !primcache_attention(context, &x, &x, &x, &y, &mask, 1, &scale) &&
       results[0] == 2 && results[3] == 3 &&
       !primcache_quantize_weights(&x, 0, &rounded, &factors) &&
-      !primcache_weights_hand_over(&rounded, CountRelease, &releases, &weights) &&
-      !primcache_inner_product(context, &x, (primcache_operand){NULL, weights}, &y, &attributes) &&
+      !primcache_weights_hand_over(&rounded, CountRelease, &releases,
+                                   &weights) &&
+      !primcache_inner_product(context, &x, (primcache_operand){NULL, weights},
+                               &y, &attributes) &&
       results[3] > 31.99 && results[3] < 32.01 &&
       !primcache_save_packed_weights(context);
   primcache_weights_destroy(weights);

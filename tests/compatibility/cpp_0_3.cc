@@ -68,11 +68,15 @@ void UseAttention() {
   const Floats values = {2, 4, 100};
   const std::vector<uint8_t> seen = {1, 1, 0};
   Floats result(3);
-  const AttentionOptions options = {.mask = {seen, {3}}, .causal = true, .scale = 1};
+  const AttentionOptions options = {
+      .mask = {seen, {3}}, .causal = true, .scale = 1};
   CHECK(Attention(context, {ones, {3, 1}}, {ones, {3, 1}}, {values, {3, 1}},
-                  {result, {3, 1}}, options).ok());
+                  {result, {3, 1}}, options)
+            .ok());
   CHECK(result == Floats{2, 3, 3});
-  const Signature op = ParseSignature("attention src=f32:3x1 key=f32:3x1 value=f32:3x1 dst=f32:3x1 mask=u8:3 algorithm=causal")
+  const Signature op = ParseSignature(
+                           "attention src=f32:3x1 key=f32:3x1 value=f32:3x1 "
+                           "dst=f32:3x1 mask=u8:3 algorithm=causal")
                            .value_or(Signature());
   CHECK(op.kind == OpKind::kAttention && op.algorithm == Algorithm::kCausal);
   CHECK(op.Find(Arg::kKey) && op.Find(Arg::kValue) && op.Find(Arg::kMask));
@@ -85,10 +89,14 @@ WeightStats UseWeights(const char* path) {
   const auto bytes = std::make_shared<std::vector<int8_t>>(4096);
   Floats scales(64);
   Floats result(64);
-  CHECK(QuantizeWeights({values, {64, 64}}, 1, {*bytes, {64, 64}}, {scales, {64}}).ok());
+  CHECK(
+      QuantizeWeights({values, {64, 64}}, 1, {*bytes, {64, 64}}, {scales, {64}})
+          .ok());
   const Weights weights = Weights::HandOver({*bytes, {64, 64}}, bytes);
   CHECK(Matmul(context, {values, {1, 64}}, weights, {result, {1, 64}},
-               {.quantization = {.weights_scale = {scales, {64}}}, .dynamic_int8 = true}).ok());
+               {.quantization = {.weights_scale = {scales, {64}}},
+                .dynamic_int8 = true})
+            .ok());
   CHECK(std::abs(result[63] - 16) < 0.01);
   CHECK(Name(Algorithm::kDynamicInt8) == "dynamic_int8");
   CHECK(context.SavePackedWeights().ok());

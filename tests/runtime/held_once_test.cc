@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "primcache/primcache.h"
+#include "primcache/profiler.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"

@@ -32,7 +32,8 @@ double HeldOverSize() {
   Context context({.take_over_onednn_cache = true});
   Rows rows;
   const auto hand_over = [](const Dims& dims) {
-    const auto values = std::make_shared<std::vector<float>>(dims[0] * dims[1], 1);
+    const auto values =
+        std::make_shared<std::vector<float>>(dims[0] * dims[1], 1);
     return Weights::HandOver({*values, dims}, values);
   };
   const auto load_and_run = [&](int layers) {
@@ -43,7 +44,8 @@ double HeldOverSize() {
         all.push_back(hand_over(dims));
     }
     for (int64_t count : {int64_t{1}, int64_t{7}, kMostRows}) {
-      for (const Weights& weights : all) Must(rows.Apply(context, weights, count));
+      for (const Weights& weights : all)
+        Must(rows.Apply(context, weights, count));
     }
     return all;
   };
@@ -53,7 +55,8 @@ double HeldOverSize() {
   const double before = cli::ResidentBytes();
   double size = 0;
   const std::vector<Weights> model = load_and_run(30);
-  for (const Weights& weights : model) size += static_cast<double>(weights.bytes());
+  for (const Weights& weights : model)
+    size += static_cast<double>(weights.bytes());
   return (cli::ResidentBytes() - before) / size;
 }
 
@@ -82,7 +85,8 @@ double PackOverCopy() {
 }
 
 // Over more weights than a CPU's caches hold, as in a decoder.
-void AddFormsOverF32(int64_t rows, const std::string& suffix, Figures& figures) {
+void AddFormsOverF32(int64_t rows, const std::string& suffix,
+                     Figures& figures) {
   constexpr int kLayers = 96;
   constexpr int64_t kGroups = kWidth / 32;
   Context context({.take_over_onednn_cache = true});
@@ -93,7 +97,9 @@ void AddFormsOverF32(int64_t rows, const std::string& suffix, Figures& figures) 
   const Quantization by_group = {.weights_scale = {scales, {kGroups, kWide}}};
   const std::tuple<const char*, DataType, LinearOptions> forms[] = {
       {"f32", DataType::kF32, {}},
-      {"dynamic_int8", DataType::kS8, {.quantization = by_column, .dynamic_int8 = true}},
+      {"dynamic_int8",
+       DataType::kS8,
+       {.quantization = by_column, .dynamic_int8 = true}},
       {"int8_weights", DataType::kS8, {.quantization = by_column}},
       {"grouped_int8_weights", DataType::kS8, {.quantization = by_group}},
       {"grouped_int4_weights", DataType::kS4, {.quantization = by_group}}};
@@ -102,7 +108,8 @@ void AddFormsOverF32(int64_t rows, const std::string& suffix, Figures& figures) 
     std::vector<Weights> layers;
     layers.reserve(kLayers);
     for (int i = 0; i < kLayers; ++i)
-      layers.emplace_back(ConstTensor(values.data(), values.size() * sizeof(float),
+      layers.emplace_back(ConstTensor(values.data(),
+                                      values.size() * sizeof(float),
                                       {std::get<1>(form), {kWidth, kWide}}));
     sides.push_back({[&, layers](benchmark::State& state) {
       for (auto _ : state) {
@@ -118,13 +125,15 @@ void AddFormsOverF32(int64_t rows, const std::string& suffix, Figures& figures) 
 }
 
 const Registration kHeld({{"held_over_size", "pack_over_copy"}, [] {
-                            return Figures{{"held_over_size", InChild(HeldOverSize)},
-                                           {"pack_over_copy", InChild(PackOverCopy)}};
+                            return Figures{
+                                {"held_over_size", InChild(HeldOverSize)},
+                                {"pack_over_copy", InChild(PackOverCopy)}};
                           }});
 const Registration kForms({{"dynamic_int8_over_f32"}, [] {
                              Figures figures;
                              AddFormsOverF32(1, "_over_f32", figures);
-                             AddFormsOverF32(kMostRows, "_128_rows_over_f32", figures);
+                             AddFormsOverF32(kMostRows, "_128_rows_over_f32",
+                                             figures);
                              return figures;
                            }});
 
