@@ -10,6 +10,7 @@
 #include "compose/linear.h"
 #include "compose/split.h"
 #include "ops/check.h"
+#include "ops/family.h"
 #include "signature/errors.h"
 
 namespace primcache::ops {
@@ -70,6 +71,27 @@ std::optional<Recipe> FastSteps(const Signature& op,
   return best;
 }
 
+// For an op whose generated kernel takes its post-ops, but gains nothing by it.
+std::optional<Recipe> WithoutPostOps(const Signature& op, const Target& target) {
+  // Below this a step's own cost outweighs the gain. Above the other, the
+  // result leaves a core's cache between the steps.
+  constexpr int64_t kLeastElements = 4096;
+  constexpr int64_t kMostElements = 1 << 18;
+  const TensorDesc& dst = *op.Find(Arg::kDst);
+  const int64_t elements = ElementCount(dst.dims);
+  if (op.post_ops.empty() || !FamilyOf(op.kind)->fuses_poorly ||
+      target.engine->kind() != DeviceKind::kCpu || dst.type != DataType::kF32 ||
+      elements < kLeastElements || elements > kMostElements * target.threads)
+    return std::nullopt;
+  const auto is_one_instruction = [](const PostOpDesc& step) {
+    return EnumSet{Algorithm::kRelu, Algorithm::kLinear, Algorithm::kClip}
+        .contains(step.algorithm);
+  };
+  const auto rest = std::ranges::find_if_not(op.post_ops, is_one_instruction);
+  if (rest == op.post_ops.end()) return std::nullopt;
+  return Split(op, static_cast<int>(rest - op.post_ops.begin()));
+}
+
 // A kernel for the whole op, or else its parts.
 absl::StatusOr<std::variant<Choice, Recipe>> Decide(const Signature& op,
                                                     const Target& target,
@@ -94,6 +116,9 @@ absl::StatusOr<std::variant<Choice, Recipe>> Decide(const Signature& op,
       return *std::move(steps);
   }
   RETURN_IF_ERROR(whole.status());
+  if (std::optional<Recipe> steps;
+      !open && (steps = WithoutPostOps(op, target)))
+    return *std::move(steps);
   return *std::move(whole);
 }
 

@@ -84,6 +84,11 @@ std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
   }
   recipe.parts.push_back(std::move(head));
   steps.insert(steps.end(), rest, op.post_ops.end());
+  // The copy to dst can do the last addition.
+  if (!steps.empty() && is_sum(steps.back()) && dst.type == type && !quantized) {
+    last.op.post_ops = {steps.back()};
+    steps.pop_back();
+  }
   auto operand = later.begin();
   for (const PostOpDesc& step : steps) {
     Part part = {{.kind = OpKind::kEltwise, .operands = {{Arg::kSrc, result}}},

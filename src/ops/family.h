@@ -75,6 +75,9 @@ struct Family {
   // Whether it does so much work for each element that copying its tensors to
   // another layout beats a reference kernel.
   bool compute_bound = false;
+  // Whether its kernels apply post-ops to one vector or one value at a time,
+  // which is slower than another pass over a result that is still in cache.
+  bool fuses_poorly = false;
   // Whether its second operand is repeated across dst, as a post-op's is.
   bool broadcasts_second = false;
 

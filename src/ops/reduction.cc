@@ -100,6 +100,7 @@ constinit const Family kReduction = {
     .required = {Arg::kSrc, Arg::kDst},
     .fields = {Field::kAlgorithm, Field::kAlpha, Field::kEpsilon},
     .post_ops = true,
+    .fuses_poorly = true,
     .check = Check,
     .describe = Describe,
     .formula = Formula};

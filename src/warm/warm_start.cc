@@ -141,7 +141,8 @@ absl::StatusOr<store::Prepared> WarmStart::Prepare(const Signature& op,
   if (!exact || (settings.compile_in_background && product))
     shared =
         ops::Share(op, target_, runtime_.verifier(), ops::Sharing::kToWarm);
-  store::Prepared all;
+  // A plan with no pieces has no node, though it does not lack room.
+  store::Prepared all = {.node = nullptr, .cleared = true};
   for (size_t i = 0; shared.ok() && i < shared->pieces.size(); ++i) {
     const bool made = all.made;
     ASSIGN_OR_RETURN(all, PreparePiece(runtime_, shared->pieces[i], target_,

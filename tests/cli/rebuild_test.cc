@@ -18,6 +18,8 @@ TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
   Context context;
   Sampler random(0);
   for (Signature op : EveryOp()) {
+    // oneDNN has no primitive for it.
+    if (op.kind == OpKind::kAttention) continue;
     // Over features, an f32 inner product runs as a matmul.
     if (op.kind == OpKind::kInnerProduct) {
       for (Arg arg : {Arg::kSrc, Arg::kWeights})

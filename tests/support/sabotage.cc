@@ -48,3 +48,19 @@ dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive,
   }
   return status;
 }
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+dnnl_status_t dnnl_sgemm(char transa, char transb, dnnl_dim_t m, dnnl_dim_t n,
+                         dnnl_dim_t k, float alpha, const float* a,
+                         dnnl_dim_t lda, const float* b, dnnl_dim_t ldb,
+                         float beta, float* c, dnnl_dim_t ldc) {
+  static const auto real =
+      reinterpret_cast<decltype(&dnnl_sgemm)>(dlsym(RTLD_NEXT, "dnnl_sgemm"));
+  const dnnl_status_t status =
+      real(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+  const std::string* const victim = primcache::test::victim;
+  if (victim != nullptr && std::string_view("gemm").starts_with(*victim))
+    std::memset(c + (m - 1) * ldc + n - 1, 0x55, 4);
+  return status;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
