@@ -24,19 +24,6 @@ bool FitToGemm(const Dims& dims, bool may_transpose, Dims& strides) {
   return strides[outer] >= dims[inner];
 }
 
-// Whether the weights are one dense matrix whose sizes look like a layer's, and
-// not like a sequence's length. With only the rows left open, oneDNN has a
-// kernel that is up to three times as fast as GEMM for a few rows.
-bool IsLayer(const Signature& op) {
-  constexpr int64_t kRound = 128;
-  const TensorDesc& weights = *op.Find(Arg::kWeights);
-  return op.kind == OpKind::kMatmul && weights.dims.size() == 2 &&
-         weights.dims[0] % kRound == 0 && weights.dims[1] % kRound == 0 &&
-         std::ranges::all_of(op.operands, [](const Operand& operand) {
-           return operand.desc.layout == Layout();
-         });
-}
-
 }  // namespace
 
 std::optional<AnySizes> AnySizes::Of(const Signature& op) {
@@ -44,7 +31,7 @@ std::optional<AnySizes> AnySizes::Of(const Signature& op) {
   if (op.kind != OpKind::kMatmul &&
       !(inner_product && op.Find(Arg::kSrc)->dims.size() == 2))
     return std::nullopt;
-  AnySizes any = {op, {}, IsLayer(op)};
+  AnySizes any = {op, {}};
   any.pattern.kind = OpKind::kMatmul;
   const Dims& dst = op.Find(Arg::kDst)->dims;
   const int last = dst.size() - 1;
@@ -71,11 +58,6 @@ std::optional<AnySizes> AnySizes::Of(const Signature& op) {
         kIds[static_cast<int>(operand.arg)],
         dnnl::memory::desc(Native(desc.dims), dnnl::memory::data_type::f32,
                            Native(strides)));
-    if (any.only_rows) {
-      desc.layout = Layout::Strided(strides);
-      if (operand.arg == Arg::kSrc || operand.arg == Arg::kDst) desc.dims[0] = 0;
-      continue;
-    }
     Dims open = Repeat(dst.size(), 0);
     open[strides[last] == 1 ? last : last - 1] = 1;
     desc.layout = Layout::Strided(open);

@@ -31,8 +31,6 @@ struct AnySizes {
   Signature pattern;
   // For each of the op's operands.
   std::vector<std::pair<int, dnnl::memory::desc>> arguments;
-  // Whether the pattern has the weights' sizes.
-  bool only_rows = false;
 };
 
 }  // namespace primcache::ops

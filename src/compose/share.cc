@@ -29,7 +29,7 @@ absl::StatusOr<bool> AddAnySizes(const Part& part, const Target& target,
   if (!any) return false;
   ASSIGN_OR_RETURN(
       const bool right,
-      verifier.Approves(part.op, target, any->only_rows ? "a matmul of any rows" : "a matmul of any sizes",
+      verifier.Approves(part.op, target, "a matmul of any sizes",
                         AnySizes::CompileFor,
                         /*may_try=*/purpose != Sharing::kToDescribe));
   if (!right) return false;
