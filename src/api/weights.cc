@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "process/heap.h"
 #include "runtime/weights.h"
 #include "signature/errors.h"
 
@@ -24,7 +25,9 @@ Weights::Weights(const ConstTensor& values, std::shared_ptr<const void> owner)
 
 Weights Weights::HandOver(const ConstTensor& values,
                           std::shared_ptr<const void> owner) {
-  Weights weights(values, std::move(owner));
+  Weights weights(
+      values, process::CountUntilReleased(std::move(owner),
+                                          ByteSize(values.desc()).value_or(0)));
   weights.registration_->handed_over = true;
   return weights;
 }

@@ -72,7 +72,8 @@ std::optional<Recipe> FastSteps(const Signature& op,
 }
 
 // For an op whose generated kernel takes its post-ops, but gains nothing by it.
-std::optional<Recipe> WithoutPostOps(const Signature& op, const Target& target) {
+std::optional<Recipe> WithoutPostOps(const Signature& op,
+                                     const Target& target) {
   // Below this a step's own cost outweighs the gain. Above the other, the
   // result leaves a core's cache between the steps.
   constexpr int64_t kLeastElements = 4096;

@@ -85,7 +85,8 @@ std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
   recipe.parts.push_back(std::move(head));
   steps.insert(steps.end(), rest, op.post_ops.end());
   // The copy to dst can do the last addition.
-  if (!steps.empty() && is_sum(steps.back()) && dst.type == type && !quantized) {
+  if (!steps.empty() && is_sum(steps.back()) && dst.type == type &&
+      !quantized) {
     last.op.post_ops = {steps.back()};
     steps.pop_back();
   }

@@ -73,6 +73,10 @@ class Allowance {
 constinit std::atomic<double> trim_seconds{0};
 constinit std::atomic<size_t> trimmed_to{0};
 
+// Of what was handed over. The second counts from when none was left.
+constinit std::atomic<size_t> unreleased_bytes{0};
+constinit std::atomic<size_t> released_bytes{0};
+
 size_t PageBytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
 // The pages need not be mapped.
@@ -170,6 +174,26 @@ bool GiveBackMemory() {
   if (for_sweeps->Take(0, 0.05) && SweepOwnHeap() < kWorthASweep)
     for_sweeps->Add(-SecondsSince(start));
   return false;
+}
+
+std::shared_ptr<const void> CountUntilReleased(
+    std::shared_ptr<const void> owner, size_t bytes) {
+  unreleased_bytes += bytes;
+  const void* const address = owner.get();
+  return {address, [owner = std::move(owner), bytes](const void*) mutable {
+            owner.reset();
+            unreleased_bytes -= bytes;
+            released_bytes += bytes;
+          }};
+}
+
+void GiveBackReleased() {
+  static auto* const allowance = new Allowance();
+  const bool ends_a_model = unreleased_bytes == 0 &&
+                            released_bytes.exchange(0) > ResidentBytes() / 20;
+  if (pauses > 0 || !(allowance->Take(0, 0.2) || ends_a_model)) return;
+  TrimHeap();
+  allowance->Add(-trim_seconds);
 }
 
 TrimPause::TrimPause() { ++pauses; }

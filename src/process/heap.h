@@ -6,6 +6,7 @@
 #define PRIMCACHE_PROCESS_HEAP_H_
 
 #include <cstddef>
+#include <memory>
 
 namespace primcache::process {
 
@@ -26,6 +27,15 @@ size_t SweepOwnHeap();
 // fifth of the time, and those of 40 ms or more a hundredth. Otherwise it may
 // sweep.
 bool GiveBackMemory();
+
+// Wraps the owner of `bytes` that the host has handed over, to count them until
+// they are released.
+std::shared_ptr<const void> CountUntilReleased(
+    std::shared_ptr<const void> owner, size_t bytes);
+
+// Trims after such a release, for at most a fifth of the time. It also trims
+// after the last release of a model that is a twentieth of the process or more.
+void GiveBackReleased();
 
 // While one lives, no trim is affordable.
 class TrimPause {

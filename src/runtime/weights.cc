@@ -122,7 +122,7 @@ absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
                        }));
   if (resolved.miss && registration.handed_over &&
       runtime.settings().return_memory)
-    process::GiveBackMemory();
+    process::GiveBackReleased();
   return std::move(resolved.slot);
 }
 

@@ -235,8 +235,8 @@ TEST(SharedLogs, ReplayAsTheSameKindsAndProblems) {
     const std::string out = folder.Path(name);
     const Ran ran = Shell(absl::StrCat(
         "OMP_NUM_THREADS=1 ONEDNN_VERBOSE=1 PRIMCACHE_VERIFY_KERNELS=0 "
-        "primcache replay --json ", log,
-        " >", out, " && grep -v ^onednn_verbose ", out));
+        "primcache replay --json ",
+        log, " >", out, " && grep -v ^onednn_verbose ", out));
     EXPECT_EQ(ran.Number("/ops"), ops);
     EXPECT_EQ(ran.Number("/skipped"), 0);
     EXPECT_EQ(ran.Number("/compiles"), ops == 19906 ? 1351 : 821);
