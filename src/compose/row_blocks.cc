@@ -16,7 +16,15 @@ using enum OpKind;
 
 // A tile of this many elements stays in the CPU's nearest caches.
 constexpr int64_t kTileElements = 16384;
+// Blocks that need no copy may be larger, and so start the threads less often.
+constexpr int64_t kBlockElements = 262144;
 constexpr int64_t kWidestWarmed = 4096;
+
+std::vector<int64_t> PowersOfTwo(int64_t least, int64_t most) {
+  std::vector<int64_t> powers = {least};
+  while (2 * powers.back() <= most) powers.push_back(2 * powers.back());
+  return powers;
+}
 
 // 32, 64, 128, 192, 256, 384, 512 and so on.
 int64_t PaddedWidth(int64_t width) {
@@ -48,12 +56,13 @@ struct Rows {
     // Each block of a product reads all the weights.
     if (product)
       return {{1, 4, 8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128}, 10, 0.03};
-    if (width == 1) return {{256, 1024, 4096, 16384, 65536, 262144}, 2048, 0.5};
+    if (width == 1) return {PowersOfTwo(256, kBlockElements), 2048, 0.5};
+    const double block_cost = 1024.0 / static_cast<double>(padded_width);
+    if (!pads_width)
+      return {PowersOfTwo(1, std::min<int64_t>(kBlockElements / width, 256)), block_cost, 0.5};
     const auto most = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
         std::max<int64_t>(kTileElements / padded_width, 1))));
-    Ladder ladder = {{1, std::min<int64_t>(most, 8), most},
-                     1024.0 / static_cast<double>(padded_width),
-                     pads_width ? 0 : 0.5};
+    Ladder ladder = {{1, std::min<int64_t>(most, 8), most}, block_cost, 0};
     ladder.rungs.erase(std::unique(ladder.rungs.begin(), ladder.rungs.end()),
                        ladder.rungs.end());
     return ladder;
