@@ -55,7 +55,7 @@ struct Rows {
   Ladder LadderFor(int64_t padded_width) const {
     // Each block of a product reads all the weights.
     if (product)
-      return {{1, 4, 8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128}, 10, 0.03};
+      return {{1, 2, 4, 8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128}, 6, 0.05};
     if (width == 1) return {PowersOfTwo(256, kBlockElements), 2048, 0.5};
     const double block_cost = 1024.0 / static_cast<double>(padded_width);
     if (!pads_width)
