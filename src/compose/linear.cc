@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compose/split.h"
 #include "ops/check.h"
 #include "ops/quantization.h"
 
@@ -46,49 +47,102 @@ std::optional<TensorDesc> FastWeights(const Signature& op, const Target& target,
   return FromNative(choice->DescOf(DNNL_ARG_WEIGHTS));
 }
 
-std::optional<Recipe> WithPackedWeights(const Signature& matmul,
+// Packed weights are blocks of this many columns, one after another. 0 if
+// `layout` is of another sort.
+int64_t ColumnsInABlock(const std::optional<TensorDesc>& layout) {
+  if (!layout || !IsBlocked(*layout)) return 0;
+  const Blocking blocking = BlockingOf(*layout);
+  return blocking.blocks.size() == 1 && blocking.blocks[0].dim == 0 &&
+                 blocking.order[0] == 0
+             ? blocking.blocks[0].size
+             : 0;
+}
+
+// `matmul` on a layout of its own that has the same bytes as such blocks, if
+// it has one.
+std::optional<Signature> OnSameBytes(Signature matmul, int64_t block,
+                                     const Target& target,
+                                     const Verifier& verifier) {
+  Operand& weights = matmul.operands[1];
+  weights.registered = false;
+  for (int rows_in_a_block : {16, 8}) {
+    weights.desc.layout =
+        Layout::Tag(absl::StrCat("BA", rows_in_a_block, "a", block, "b"));
+    if (FastWeights(matmul, target, verifier)) return matmul;
+  }
+  return std::nullopt;
+}
+
+// Each block is a plain matrix, so `matmul` is also a batch of narrow products.
+Signature AsBatchOfBlocks(Signature matmul, int64_t block) {
+  for (Operand& operand : matmul.operands) {
+    TensorDesc& desc = operand.desc;
+    const int64_t rows = desc.dims[0];
+    const int64_t columns = desc.dims[1];
+    operand.registered = false;
+    desc.layout = {};
+    if (operand.arg == Arg::kSrc || columns == 1) {
+      desc.dims = {1, rows, columns};
+      continue;
+    }
+    desc.dims = {columns / block, rows, block};
+    if (operand.arg != Arg::kWeights) desc.layout = Layout::Tag("bac");
+  }
+  return matmul;
+}
+
+// The one layout that serves every number of rows.
+std::optional<TensorDesc> CommonLayout(const Signature& matmul,
+                                       const Target& target,
+                                       const Verifier& verifier) {
+  const TensorDesc& given = *matmul.Find(Arg::kWeights);
+  for (int64_t rows : {kUsualRows, int64_t{2}}) {
+    const Signature bare = {
+        .kind = OpKind::kMatmul,
+        .operands = {{Arg::kSrc, {DataType::kF32, {rows, given.dims[0]}}},
+                     {Arg::kWeights, given},
+                     {Arg::kDst, {DataType::kF32, {rows, given.dims[1]}}}},
+        .math = matmul.math};
+    std::optional<TensorDesc> layout =
+        FastWeights(AsConvolution(bare, Layout::Any()), target, verifier);
+    const int64_t block = ColumnsInABlock(layout);
+    if (block != 0 && (given.dims[1] % block == 0 ||
+                       OnSameBytes(bare, block, target, verifier)))
+      return layout;
+  }
+  return std::nullopt;
+}
+
+// `matmul` is `op` as a product of two matrices.
+std::optional<Recipe> WithPackedWeights(const Signature& op,
+                                        const Signature& matmul,
                                         const Target& target,
                                         const Verifier& verifier) {
   const TensorDesc& given = *matmul.Find(Arg::kWeights);
-  const int64_t inner = given.dims[0];
-  const int64_t columns = given.dims[1];
-  if (inner % 16 != 0 || columns < 16) return std::nullopt;
-  const Signature bare = {
-      .kind = OpKind::kMatmul,
-      .operands = {{Arg::kSrc, {DataType::kF32, {kUsualRows, inner}}},
-                   {Arg::kWeights, given},
-                   {Arg::kDst, {DataType::kF32, {kUsualRows, columns}}}},
-      .math = matmul.math};
-  const std::optional<TensorDesc> usual =
-      FastWeights(AsConvolution(bare, Layout::Any()), target, verifier);
-  if (!usual || !IsBlocked(*usual)) return std::nullopt;
-  const Blocking blocking = BlockingOf(*usual);
-  if (blocking.blocks.size() != 1 || blocking.blocks[0].dim != 0 ||
-      blocking.order[0] != 0)
-    return std::nullopt;
+  if (given.dims[0] % 16 != 0 || given.dims[1] < 16) return std::nullopt;
+  const std::optional<TensorDesc> common =
+      CommonLayout(matmul, target, verifier);
+  if (!common) return std::nullopt;
 
   const Dims strides = StridesOf(given);
-  TensorDesc from = {DataType::kF32, usual->dims,
+  TensorDesc from = {DataType::kF32, common->dims,
                      Layout::Strided({strides[1], strides[0], 1})};
   Normalize(from).IgnoreError();
-  const auto recipe = [&](const Signature& op) {
-    return Recipe{.parts = {{op, OwnPlaces(op)}},
-                  .packed = std::pair(from, *usual)};
+  const auto recipe = [&](const Signature& part) {
+    return Recipe{.parts = {{part, OwnPlaces(part)}},
+                  .packed = std::pair(from, *common)};
   };
   if (FastWeights(AsConvolution(matmul, Layout::Any()), target, verifier) ==
-      usual)
-    return recipe(AsConvolution(matmul, usual->layout));
-  // A matmul has a layout with the same bytes.
-  for (int rows_in_a_block : {16, 8}) {
-    Signature same_bytes = matmul;
-    same_bytes.operands[1] = {
-        Arg::kWeights,
-        {DataType::kF32, given.dims,
-         Layout::Tag(absl::StrCat("BA", rows_in_a_block, "a",
-                                  blocking.blocks[0].size, "b"))}};
-    if (FastWeights(same_bytes, target, verifier)) return recipe(same_bytes);
-  }
-  return std::nullopt;
+      common)
+    return recipe(AsConvolution(matmul, common->layout));
+  const int64_t block = ColumnsInABlock(common);
+  if (const auto same = OnSameBytes(matmul, block, target, verifier))
+    return recipe(*same);
+  if (given.dims[1] % block != 0) return std::nullopt;
+  const Signature batch = AsBatchOfBlocks(matmul, block);
+  if (FastWeights(batch, target, verifier)) return recipe(batch);
+  // A further pass over the result costs less than a second copy of weights.
+  return Split(op, op.post_ops.empty() ? kNotEvenTheBias : 0);
 }
 
 }  // namespace
@@ -147,7 +201,7 @@ std::optional<Recipe> CheaperLinear(const Signature& op, const Target& target,
   if (!matmul) return std::nullopt;
   if (registered) {
     if (std::optional<Recipe> recipe =
-            WithPackedWeights(*matmul, target, verifier))
+            WithPackedWeights(op, *matmul, target, verifier))
       return recipe;
   }
   if (op.kind == OpKind::kMatmul) return std::nullopt;

@@ -46,7 +46,7 @@ std::optional<Recipe> FastSteps(const Signature& op,
   std::optional<Recipe> best;
   int best_speed = speed;
   for (int kept = static_cast<int>(op.post_ops.size());
-       kept >= -1 && best_speed < 2; --kept) {
+       kept >= kNotEvenTheBias && best_speed < 2; --kept) {
     for (DataType type : {DataType::kF32, dst}) {
       // A result is rounded early only to a type that it comes in and goes out
       // in.

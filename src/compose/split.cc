@@ -8,9 +8,11 @@
 namespace primcache::ops {
 namespace {
 
-// Whether it has one value for each row of a product's dst.
-bool IsRowScale(const Signature& op, const Operand& operand) {
+// Whether it is a product's bias, or a scale with one value for each row of dst.
+bool CanFollow(const Signature& op, const Operand& operand) {
   const Dims& dims = operand.desc.dims;
+  if (operand.arg == Arg::kBias)
+    return op.kind == OpKind::kMatmul || op.kind == OpKind::kInnerProduct;
   return op.kind == OpKind::kMatmul && operand.arg == Arg::kSrcScale &&
          dims.size() > 1 && dims[dims.size() - 1] == 1;
 }
@@ -19,10 +21,10 @@ bool IsRowScale(const Signature& op, const Operand& operand) {
 
 std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
   const std::vector<Operand>& operands = op.operands;
-  const bool row_scales = kept < 0;
+  const bool bare = kept == kNotEvenTheBias;
   if (op.Find(Arg::kDstState) != nullptr ||
-      (row_scales && std::ranges::none_of(operands, [&](const Operand& each) {
-         return IsRowScale(op, each);
+      (bare && std::ranges::none_of(operands, [&](const Operand& each) {
+         return CanFollow(op, each);
        })))
     return std::nullopt;
   const auto rest = op.post_ops.begin() + std::max(kept, 0);
@@ -40,7 +42,7 @@ std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
   const bool in_dst = dst.type == type && !quantized && !has_gaps &&
                       std::none_of(rest, op.post_ops.end(), is_sum);
   if ((!in_dst && std::any_of(op.post_ops.begin(), rest, is_sum)) ||
-      (rest == op.post_ops.end() && !row_scales && !quantized &&
+      (rest == op.post_ops.end() && !bare && !quantized &&
        dst.type == type))
     return std::nullopt;
 
@@ -71,7 +73,7 @@ std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
       head.places.push_back(place);
     } else if (arg == Arg::kPostOp && binaries-- <= 0) {
       later.push_back(i);
-    } else if (row_scales && (arg == Arg::kBias || IsRowScale(op, operand))) {
+    } else if (bare && CanFollow(op, operand)) {
       // The scale comes after the bias among the operands, and applies before
       // it.
       later.insert(later.begin(), i);

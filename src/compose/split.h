@@ -9,10 +9,13 @@
 
 namespace primcache::ops {
 
+// As `kept`, it also takes off a product's bias, and a src_scale that varies by
+// row.
+inline constexpr int kNotEvenTheBias = -1;
+
 // For a canonical op. The first part keeps the first `kept` post-ops and gives
-// its result in `type`, and the others do the rest in order. A src_scale that
-// varies by row is taken off too if `kept` is negative. Nothing if there is
-// nothing to take off.
+// its result in `type`, and the others do the rest in order. Nothing if there
+// is nothing to take off.
 std::optional<Recipe> Split(const Signature& op, int kept,
                             DataType type = DataType::kF32);
 

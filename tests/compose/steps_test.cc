@@ -37,6 +37,27 @@ TEST(Steps, TakeThePlaceOfAReferenceKernel) {
               "post_op_src=f32:64 post_op=binary_mul post_op=binary_add"));
 }
 
+TEST(Steps, ApplyTheCostlyPostOpsOfALightOp) {
+  Context context;
+  if (context.device().kind() != DeviceKind::kCpu) GTEST_SKIP();
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kWidth = 512;
+  EXPECT_TRUE(Contains(
+      Describe(context,
+               *ParseSignature("layer_normalization src=f32:64x512 "
+                               "dst=f32:64x512 post_op=eltwise_tanh"))
+          ->implementation,
+      " then "));
+  // Each row has a mean of 3 and a deviation of 2.
+  std::vector<float> src(kRows * kWidth);
+  for (size_t i = 0; i < src.size(); ++i) src[i] = i % 2 == 0 ? 1 : 5;
+  std::vector<float> dst(src.size());
+  ASSERT_OK(LayerNormalization(context, {src, {kRows, kWidth}},
+                               {dst, {kRows, kWidth}}, {.post_ops = {kTanh}}));
+  for (size_t i = 0; i < dst.size(); ++i)
+    ASSERT_NEAR(dst[i], std::tanh(i % 2 == 0 ? -1.0 : 1.0), 1e-5) << i;
+}
+
 TEST(Steps, KeepEveryBitOfF16WeightsThatArePacked) {
   // Each finite f16 value that is not negative, the smallest among them.
   constexpr int64_t kInputs = 64;
@@ -110,16 +131,41 @@ TEST(Steps, OfALinearLayerAgreeWithPlainLoopsOnOnePackedCopy) {
 }
 
 TEST(Steps, OfALinearLayerShareOnePackedCopyOverAllRows) {
-  Context context;
-  const std::vector<float> values(size_t{384} * 384, 1);
-  std::vector<float> dst(values.size());
-  const Weights weights({values, {384, 384}});
-  for (int64_t rows : {2, 8, 32, 64, 100, 256, 384}) {
-    ASSERT_OK(
-        Matmul(context, {values, {rows, 384}}, weights, {dst, {rows, 384}}));
-    EXPECT_EQ(dst[rows * 384 - 1], 384);
+  const std::vector<float> ones(size_t{512} * 576, 1);
+  std::vector<float> dst(ones.size());
+  // Kernels take columns in blocks of 16, 24, 32, 48 or 64.
+  for (int64_t columns : {384, 512, 576}) {
+    Context context;
+    const Weights weights({ones, {384, columns}});
+    for (int64_t rows : {1, 2, 3, 8, 32, 64, 100, 256, 512}) {
+      const Tensor result(dst, {rows, columns});
+      const ConstTensor src(ones, {rows, 384});
+      ASSERT_OK(Matmul(context, src, weights, result));
+      ASSERT_OK(Matmul(context, src, weights, result,
+                       {.bias = {ones, {columns}},
+                        .post_ops = {kRelu, kAccumulate, {kAdd, {ones, {rows, columns}}}}}));
+      EXPECT_EQ(dst[rows * columns - 1], 384 + 1 + 384 + 1);
+    }
+    EXPECT_LE(context.GetStats().weights.packs, 1) << columns;
   }
-  EXPECT_LE(context.GetStats().weights.packs, 1);
+}
+
+TEST(Steps, OfDynamicInt8ShareOnePackedCopyOverAllRows) {
+  for (Shapes shapes : {Shapes::kExact, Shapes::kShared}) {
+    Context context({.shapes = shapes});
+    if (context.device().asynchronous()) GTEST_SKIP();
+    const std::vector<int8_t> bytes(size_t{192} * 576, 1);
+    const Weights weights({bytes, {192, 576}});
+    const std::vector<float> src(size_t{512} * 576, 1);
+    std::vector<float> dst(size_t{512} * 192);
+    for (int64_t rows : {1, 2, 7, 32, 100, 512}) {
+      ASSERT_OK(InnerProduct(
+          context, {src, {rows, 576}}, weights, {dst, {rows, 192}},
+          {.quantization = {.weights_scale = {src, {1}}}, .dynamic_int8 = true}));
+      EXPECT_NEAR(dst[rows * 192 - 1], 576, 0.01);
+    }
+    EXPECT_LE(context.GetStats().weights.packs, 1);
+  }
 }
 
 TEST(ReferenceKernels, AreCountedByName) {
