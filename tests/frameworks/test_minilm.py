@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -31,9 +32,12 @@ def test_embeddings_match_the_reference_cold_and_warm(tmp_path):
         ]
     expected = torch.nn.functional.normalize(torch.stack(means)).numpy()
 
-    for phrase in ["0 compiled ahead", " 0 while serving"]:
+    for warm in (False, True):
         ran = serve(requests, folder, tmp_path / "manifest")
-        assert phrase in ran.stderr
+        ahead, serving, promoted, _ = map(int, re.findall(r"\d+", ran.stderr))
+        assert (ahead > 0) == warm
+        # Once warm, only a shape that has come often is compiled for.
+        assert (serving <= promoted) == warm
         got = np.loadtxt(ran.stdout.splitlines())
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-4)
 

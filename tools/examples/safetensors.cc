@@ -55,7 +55,7 @@ absl::StatusOr<Safetensors> Safetensors::Open(const std::string& path) {
   const std::shared_ptr<void> mapping(
       start, [size](void* mapped) { munmap(mapped, size); });
   try {
-    return Safetensors{mapping, Parse({static_cast<const char*>(start), size})};
+    return Safetensors{mapping, size, Parse({static_cast<const char*>(start), size})};
   } catch (const std::exception& error) {
     return absl::InvalidArgumentError(
         path + " is not a whole safetensors file: " + error.what());
@@ -79,13 +79,10 @@ absl::StatusOr<Owned> Safetensors::Borrow(const std::string& name,
                                           const primcache::Dims& dims) const {
   const absl::StatusOr<primcache::ConstTensor> tensor = Get(name, dims);
   if (!tensor.ok()) return tensor.status();
-  // A neighbour's part of a page is simply read in again.
-  const auto drop = [keep = mapping,
-                     bytes = tensor->bytes()](const void* data) {
-    const size_t into_page =
-        reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
-    madvise(static_cast<char*>(const_cast<void*>(data)) - into_page,
-            into_page + bytes, MADV_DONTNEED);
+  // Reading them brings in their neighbours too, up to 2 MiB at once, so the
+  // whole file is dropped. What is still needed is simply mapped again.
+  const auto drop = [start = mapping, size = bytes](const void* /*data*/) {
+    madvise(const_cast<void*>(start.get()), size, MADV_DONTNEED);
   };
   return Owned{*tensor, {tensor->data(), drop}};
 }

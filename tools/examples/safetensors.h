@@ -32,6 +32,7 @@ struct Safetensors {
 
   // Keeps the tensors' bytes.
   std::shared_ptr<const void> mapping;
+  size_t bytes = 0;
   std::map<std::string, primcache::ConstTensor> tensors;
 };
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,6 +41,8 @@ struct Model {
   std::vector<primcache::Weights> AllWeights() const;
 
   examples::Safetensors file;
+  // Keeps the biases, scales and shifts.
+  std::vector<std::shared_ptr<const void>> vectors;
   int64_t width = 0;
   int64_t heads = 0;
   int64_t inner_width = 0;

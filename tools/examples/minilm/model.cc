@@ -17,7 +17,7 @@ std::span<const float> Floats(const ConstTensor& tensor) {
 // These throw absl::BadStatusOrAccess.
 class Loader {
  public:
-  Loader(const Model& model, float epsilon)
+  Loader(Model& model, float epsilon)
       : model_(model), epsilon_(epsilon) {}
 
   ConstTensor Get(const std::string& name, const primcache::Dims& dims) const {
@@ -28,9 +28,18 @@ class Loader {
     return tensor;
   }
 
+  // Read in place, a small tensor would keep its large neighbours in memory.
+  ConstTensor Copy(const std::string& name, int64_t count) const {
+    const std::span<const float> stored = Floats(Get(name, {count}));
+    const auto values =
+        std::make_shared<std::vector<float>>(stored.begin(), stored.end());
+    model_.vectors.push_back(values);
+    return {*values, {count}};
+  }
+
   primcache::NormalizationOptions Norm(const std::string& name) const {
-    return {.scale = Get(name + "LayerNorm.weight", {model_.width}),
-            .shift = Get(name + "LayerNorm.bias", {model_.width}),
+    return {.scale = Copy(name + "LayerNorm.weight", model_.width),
+            .shift = Copy(name + "LayerNorm.bias", model_.width),
             .epsilon = epsilon_};
   }
 
@@ -39,11 +48,11 @@ class Loader {
     const examples::Owned values =
         model_.file.Borrow(name + ".weight", {outputs, inputs}).value();
     return {primcache::Weights::HandOver(values.tensor, values.owner),
-            Get(name + ".bias", {outputs})};
+            Copy(name + ".bias", outputs)};
   }
 
  private:
-  const Model& model_;
+  Model& model_;
   const float epsilon_;
 };
 
