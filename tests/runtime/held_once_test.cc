@@ -224,6 +224,28 @@ TEST_F(PackedFile, AnotherSortOfFileIsNeverOverwritten) {
   EXPECT_FAILS(Context().SavePackedWeights(), "packed_file");
 }
 
+// Made by the program in docs/weights.md, with 16 channels, on AVX2.
+TEST_F(PackedFile, OfVersion1IsRead) {
+  Context context({.on_file_error =
+                       [&](const absl::Status& error) {
+                         errors_.emplace_back(error.message());
+                       },
+                   .packed_file = Fixture("version_1.packed")});
+  const std::vector<float> values(size_t{16} * 16 * 9, 0.5F);
+  const Weights weights({values, {16, 16, 3, 3}});
+  std::vector<float> dst(16);
+  ASSERT_OK(Convolution(context, {values, {1, 16, 3, 3}, Layout::ChannelsLast()}, weights,
+                        {dst, {1, 16, 1, 1}}));
+  EXPECT_EQ(dst, std::vector<float>(16, 36));
+  if (errors_.empty()) {
+    EXPECT_EQ(context.GetStats().weights.packs, 0U);
+  } else {
+    EXPECT_TRUE(Contains(
+        errors_[0],
+        R"(was made for {"isa":"cpu_isa_avx2","onednn":"3.13.4"}, and this)"));
+  }
+}
+
 TEST_F(PackedFile, MayBeReplacedWhileItIsMapped) {
   Serve(2);
   Context context({.packed_file = path_});
