@@ -21,15 +21,15 @@ FRAMEWORKS = HERE.parents[2] / "build/frameworks"
 LENGTHS = [[length] for length in range(8, 129)]
 IMAGES = [[96 + 13 * row, 96 + 7 * column] for row in range(10) for column in range(20)]
 MINILM = ["primcache", "primcache, warm start", "PyTorch", "ONNX Runtime", "OpenVINO"]
+TORCH = ["primcache", "eager", "Inductor"]
 # The environment, the sizes, how often each comes, and the engines, ours first.
 WORKLOADS = {
     "minilm": ("pytorch", [[length] for length in range(8, 257)], 2, MINILM),
-    "resnet18": (
-        "pytorch",
-        IMAGES,
-        2,
-        ["primcache", "PyTorch", "PyTorch, channels-last"],
-    ),
+    "torch-minilm": ("wheel", [[length] for length in range(8, 257)], 1, TORCH),
+    "distilbert": ("wheel", [[length] for length in range(8, 257, 3)], 1, TORCH),
+    "resnet18": ("wheel", IMAGES, 1, TORCH),
+    "resnet50": ("wheel", IMAGES, 1, TORCH),
+    "distilgpt2": ("wheel", LENGTHS[::6], 1, [*TORCH, "primcache, int8"]),
     "conv2d": ("paddle", LENGTHS, 8, ["primcache", "Paddle"]),
     "linear": ("paddle", LENGTHS, 8, ["primcache", "Paddle"]),
 }
@@ -79,7 +79,8 @@ def compare(workload: str, threads: int) -> None:
                 worker.run(requests[start : start + TURN]) for worker in workers
             ]
             for name, theirs in zip(names[1:], others):
-                if any(
+                # Rounding may change a token, and then all that follow it.
+                if not name.endswith("int8") and any(
                     not abs(a - b) <= 1e-3 for a, b in zip(ours, theirs, strict=True)
                 ):
                     raise RuntimeError(f"{workload}: {name} gives another result")

@@ -13,7 +13,7 @@ import numpy as np
 
 EXAMPLES = Path(__file__).resolve().parents[1]
 BUILD = EXAMPLES.parents[1] / "build"
-sys.path += [str(EXAMPLES / "pytorch"), str(EXAMPLES / "paddle_ops")]
+sys.path.append(str(EXAMPLES / "paddle_ops"))
 
 Engine = Callable[[list[int]], Callable[[], Any]]
 
@@ -44,15 +44,6 @@ def minilm_onnx() -> str:
         model_folder("MINILM_ONNX_DIR", "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
         + "/onnx/model.onnx"
     )
-
-
-def resnet18() -> Any:
-    import timm
-
-    folder = model_folder("RESNET18_DIR", "timm/resnet18.a1_in1k", "model.safetensors")
-    return timm.create_model(
-        "resnet18", checkpoint_path=f"{folder}/model.safetensors"
-    ).eval()
 
 
 def tokens_of(length: int) -> Any:
@@ -159,26 +150,6 @@ def minilm_openvino(threads: int) -> Engine:
     )
 
 
-def resnet(threads: int, kind: str) -> Engine:
-    import primcache_torch
-    import torch
-
-    torch.set_grad_enabled(False)
-    model = resnet18()
-    if kind == "channels-last":
-        model = model.to(memory_format=torch.channels_last)
-    elif kind == "primcache":
-        model = primcache_torch.swap(
-            model, primcache_torch.Cache(str(BUILD / "src/libprimcache_c.so"), 32 << 20)
-        )
-
-    def prepare(size: list[int]) -> Callable[[], Any]:
-        image = torch.randn(1, 3, *size, generator=torch.Generator().manual_seed(0))
-        return lambda: model(image).numpy()
-
-    return prepare
-
-
 def paddle_predictor(
     layer: Any, shape: list[int], threads: int
 ) -> Callable[[Any], Any]:
@@ -257,9 +228,6 @@ ENGINES: dict[str, Callable[[int], Engine]] = {
     "minilm/PyTorch": minilm_pytorch,
     "minilm/ONNX Runtime": minilm_onnxruntime,
     "minilm/OpenVINO": minilm_openvino,
-    "resnet18/primcache": lambda threads: resnet(threads, "primcache"),
-    "resnet18/PyTorch": lambda threads: resnet(threads, "plain"),
-    "resnet18/PyTorch, channels-last": lambda threads: resnet(threads, "channels-last"),
     "conv2d/primcache": lambda threads: paddle_ops(threads, "conv2d", "primcache"),
     "conv2d/Paddle": lambda threads: paddle_ops(threads, "conv2d", "paddle"),
     "linear/primcache": lambda threads: paddle_ops(threads, "linear", "primcache"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from decoders import DECODERS, reading
 from engines import ENGINES
+from torch_models import TORCH_MODELS
 
 
 def resident_bytes() -> int:
@@ -20,7 +21,7 @@ def main() -> None:
     # The frameworks print as they like.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    engines = {**ENGINES, **DECODERS, "reading": reading}
+    engines = {**ENGINES, **DECODERS, **TORCH_MODELS, "reading": reading}
     prepare = engines[sys.argv[1]](int(os.environ["OMP_NUM_THREADS"]))
     for line in sys.stdin:
         seconds, results = [], []

@@ -1,0 +1,369 @@
+"""primcache.torch on small models, against the same models in PyTorch."""
+
+import copy
+import gc
+import io
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import threading
+
+import pytest
+
+torch = pytest.importorskip("torch")
+import primcache
+from primcache.torch import context_of, explain, optimize, undo
+from torch import nn
+from torch.nn import functional
+from torch.nn.utils import parametrizations, prune
+
+
+@pytest.fixture(autouse=True)
+def without_gradients():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+def close(got, expected):
+    torch.testing.assert_close(got, expected, rtol=0, atol=2e-5)
+
+
+def calls(model):
+    return sum(layer.calls for layer in explain(model))
+
+
+def notes(model):
+    return {layer.name: layer.note for layer in explain(model)}
+
+
+def both(model, **options):
+    for norm in model.modules():
+        if isinstance(norm, nn.modules.batchnorm._BatchNorm):
+            for tensor in (*norm.parameters(), norm.running_mean, norm.running_var):
+                if tensor is not None:
+                    tensor.uniform_(0.5, 1.5)
+    return optimize(copy.deepcopy(model.eval()), **options), model
+
+
+class Attention(nn.Module):
+    def __init__(self, **options):
+        super().__init__()
+        self.options = options
+
+    def forward(self, *tensors):
+        return functional.scaled_dot_product_attention(*tensors, **self.options)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(True))
+        self.conv = nn.Conv2d(16, 16, 3, padding=1, bias=False)
+        self.norm = nn.BatchNorm2d(16)
+        self.head = nn.Linear(16 * 16, 32)
+        self.residual = True
+
+    def forward(self, x):
+        x = self.stem(x)
+        y = self.norm(self.conv(x))
+        if self.residual:
+            y += x
+        return functional.gelu(self.head(torch.relu(y).view(x.size(0), -1)))
+
+
+def image():
+    return torch.randn(2, 3, 6, 6)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (nn.Linear(7, 5), (2, 3, 7)),
+        (nn.Linear(32, 48, bias=False), (32,)),
+        (nn.Linear(7, 5), (0, 7)),
+        (nn.Conv1d(4, 6, 3, 2, 1), (2, 4, 9)),
+        (nn.Conv2d(6, 9, (3, 2), (2, 1), (1, 0), (1, 2), groups=3), (2, 6, 9, 8)),
+        (nn.Conv2d(8, 8, (2, 4), padding="same", groups=8), (1, 8, 5, 6)),
+        (nn.Conv2d(1, 4, 1, padding="valid"), (1, 1, 5, 6)),
+        (nn.Conv3d(2, 3, 2), (1, 2, 4, 3, 5)),
+        (nn.LSTM(5, 6), (4, 2, 5)),
+        (nn.LSTM(5, 6, 3, bias=False, batch_first=True, bidirectional=True), (4, 2, 5)),
+    ],
+    ids=str,
+)
+def test_a_layer_gives_pytorchs_result_and_layout(layer, shape):
+    ours, theirs = both(layer)
+    for x in torch.randn(shape), torch.randn(*shape, 2)[..., 1]:
+        got, expected = ours(x), theirs(x)
+        close(got, expected)
+        assert isinstance(got, tuple) or got.is_contiguous()
+    assert calls(ours) >= 2
+
+
+def test_an_lstm_takes_its_state():
+    ours, theirs = both(nn.LSTM(5, 6, 2, bidirectional=True))
+    x, state = torch.randn(3, 2, 5), (torch.randn(4, 2, 6), torch.randn(4, 2, 6))
+    close(ours(x, state), theirs(x, state))
+    close(ours(input=x, hx=state), theirs(x, state))
+    assert calls(ours) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "heads", "taken"),
+    [
+        ({"scale": 0.5}, 9, 4, True),
+        ({"is_causal": True}, 5, 4, True),
+        ({"is_causal": True}, 9, 4, False),
+        ({"enable_gqa": True}, 9, 2, True),
+        ({"attn_mask": torch.randn(5, 9)}, 9, 4, True),
+        ({"attn_mask": torch.rand(2, 1, 5, 9) > 0.3}, 9, 4, True),
+        ({}, 9, 1, False),
+    ],
+)
+def test_attention(options, keys, heads, taken):
+    ours, theirs = both(Attention(**options))
+    tensors = torch.randn(2, 5, 4, 8).transpose(1, 2), *torch.randn(2, 2, heads, keys, 8)
+    close(ours(*tensors), theirs(*tensors))
+    assert calls(ours) == taken
+
+
+def test_chains_are_fused_and_a_view_still_works():
+    ours, theirs = both(Net())
+    x = image()
+    with primcache.Profiler() as profiler:
+        close(ours(x), theirs(x))
+    assert notes(ours)["conv"] == "with batch_norm, add, relu"
+    assert notes(ours)["stem.1"] == "fused into 0"
+    assert "post_op=binary_add" in profiler.table()
+    assert calls(ours) == 3
+    # A layer that is called by itself is just that layer.
+    close(ours.stem[0](x), theirs.stem[0](x))
+    assert ours.stem(x).is_contiguous()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.conv.weight.mul_(2),
+        lambda net: net.head.weight[3, 5].add_(1),
+        lambda net: net.head.weight.data.mul_(2),
+        lambda net: net.head.bias.data.add_(1),
+        lambda net: net.norm.running_var.data.add_(1),
+        lambda net: setattr(net.norm, "eps", 1.0),
+        lambda net: setattr(net.head.weight, "data", net.head.weight.flip(0)),
+        lambda net: setattr(net.conv, "bias", nn.Parameter(torch.ones(16))),
+        lambda net: net.load_state_dict({k: v * 2 for k, v in net.state_dict().items()}),
+        lambda net: net.load_state_dict({k: v * 2 for k, v in net.state_dict().items()}, assign=True),
+        lambda net: setattr(net, "residual", False),
+        lambda net: setattr(net, "norm", nn.Tanh()),
+        lambda net: net.stem.append(nn.Sigmoid()),
+        lambda net: net.norm.train(),
+        lambda net: net.train(),
+        lambda net: net.share_memory(),
+        lambda net: net.to(memory_format=torch.channels_last).stem,
+        lambda net: prune.l1_unstructured(net.conv, "weight", 0.5),
+        lambda net: parametrizations.weight_norm(net.head),
+        lambda net: net.norm.register_forward_hook(lambda _, x, y: y + 1),
+        lambda net: net.conv.register_forward_pre_hook(lambda _, x: x[0] * 2),
+        lambda net: net.stem[2].register_forward_hook(lambda _, x, y: -y),
+    ],
+)
+def test_it_follows_a_change_to_the_model(change):
+    ours, theirs = both(Net())
+    x = image()
+    ours(x)
+    change(ours)
+    change(theirs)
+    # The plain model's view() cannot take channels-last.
+    theirs.to(memory_format=torch.contiguous_format)
+    torch.testing.assert_close(ours(x), theirs(x), rtol=1e-4, atol=1e-4)
+
+
+def test_what_a_trace_cannot_see_is_left_alone():
+    seen = []
+
+    class Noting(Net):
+        def forward(self, x):
+            seen.append(x)
+            return self.norm(self.conv(x))
+
+    class Asking(Net):
+        def forward(self, x):
+            return self.norm(self.conv(x)) * (2 if isinstance(x, torch.Tensor) else 3)
+
+    class Overwriting(Net):
+        def forward(self, x):
+            x = x.clone()
+            y = self.conv(x)
+            x *= 2
+            return y + x
+
+    x = torch.randn(1, 16, 4, 4)
+    for kind in Noting, Asking, Overwriting:
+        ours, theirs = both(kind())
+        close(ours(x), theirs(x))
+    assert len(seen) == 2
+
+
+def test_copies_and_files_work_and_it_can_be_undone():
+    ours, theirs = both(Net(), budget="8MiB")
+    x = image()
+    ours(x)
+    close(ours.state_dict(), theirs.state_dict())
+    assert repr(ours) == repr(theirs)
+    file = io.BytesIO()
+    torch.save(ours, file)
+    file.seek(0)
+    for other in copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)), torch.load(file, weights_only=False):
+        close(other(x), theirs(x))
+        assert calls(other) == 3
+        assert context_of(other).stats()["budget_bytes"] == 8 << 20
+        other.head.weight.zero_()
+    close(ours(x), theirs(x))
+    context = context_of(ours)
+    assert undo(optimize(ours)) is ours
+    assert [(type(m), vars(m).keys()) for m in ours.modules()] == [
+        (type(m), vars(m).keys()) for m in theirs.modules()
+    ]
+    weights = context.stats()["weights"]
+    assert weights["bytes"] == weights["kept_bytes"] == 0
+
+
+def test_packed_weights_go_with_the_model():
+    model = optimize(nn.Linear(64, 64))
+    model(torch.ones(32, 64))
+    model(torch.ones(7, 64))
+    context = context_of(model)
+    assert context.stats()["weights"]["packs"] == 1
+    del model
+    gc.collect()
+    assert context.stats()["weights"]["bytes"] == 0
+
+
+def test_a_model_that_was_made_in_inference_mode_works():
+    with torch.inference_mode():
+        ours, theirs = both(Net())
+        x = image()
+        for _ in range(2):
+            close(ours(x), theirs(x))
+            for model in ours, theirs:
+                model.conv.weight.mul_(2)
+    assert calls(ours) == 6
+
+
+def test_what_it_cannot_run_runs_in_pytorch():
+    ours, theirs = both(Net())
+    x = image()
+    with torch.enable_grad():
+        for model in ours, theirs:
+            model(x).sum().backward()
+    close(ours.conv.weight.grad, theirs.conv.weight.grad)
+    assert "gradients" in notes(ours)["conv"]
+    with torch.autocast("cpu"):
+        assert torch.equal(ours(x), theirs(x))
+    if hasattr(torch.jit, "trace"):
+        close(torch.jit.trace(ours, x, check_trace=False)(2 * x), theirs(2 * x))
+    assert calls(ours) == 0
+    rows = torch.randn(3, 256)
+    close(torch.vmap(ours.head)(rows), theirs.head(rows))
+    close(*(torch.func.jvp(model.head, (rows,), (rows,)) for model in (ours, theirs)))
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        ours.head(torch.ones(2, 3))
+    assert torch.equal(ours.double()(x.double()), theirs.double()(x.double()))
+    assert "float64" in notes(ours)["head"]
+    assert ours.to("meta")(x.double().to("meta")).is_meta
+    undo(ours)
+
+
+def test_explain_gives_a_reason_for_each_layer_that_is_not_taken():
+    class Own(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    model = optimize(nn.Sequential(Own(2, 2), nn.GRU(2, 2), nn.LSTM(2, 4, proj_size=2), nn.Linear(2, 2)))
+    assert [layer.taken for layer in explain(model)] == [False, False, False, True]
+    for phrase in "forward() of its own", "kind of layer", "projection":
+        assert phrase in str(explain(model))
+
+
+def test_int8_is_close():
+    ours, theirs = both(nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 48)), int8=True)
+    x = torch.randn(2, 9, 64)
+    assert 1e-5 < (ours(x) - theirs(x)).abs().max() < 0.03
+    assert calls(ours) == 2
+
+
+def test_the_ops_show_in_pytorchs_profiler():
+    ours, theirs = both(Net())
+    x = image()
+    with torch.profiler.profile() as profile:
+        got = ours(x)
+    close(got, theirs(x))
+    assert {"primcache::linear", "primcache::convolution"} <= {e.name for e in profile.events()}
+
+
+def test_the_ops_survive_export_and_compile():
+    ours, theirs = both(Net())
+    batch = {"x": {0: torch.export.Dim("batch")}}
+    for strict in False, True:
+        exported = torch.export.export(ours, (image(),), dynamic_shapes=batch, strict=strict)
+        assert "primcache.linear" in str(exported.graph)
+        assert "primcache.convolution" in str(exported.graph)
+    compiled = torch.compile(ours, fullgraph=True, dynamic=True)
+    for model in exported.module(), compiled:
+        for size in 3, 5:
+            x, before = torch.randn(size, 3, 6, 6), context_of(ours).stats()["total"]
+            close(model(x), theirs(x))
+            after = context_of(ours).stats()["total"]
+            assert after["hits"] + after["misses"] >= before["hits"] + before["misses"] + 3
+
+
+def test_a_forked_worker_runs_the_model():
+    ours, theirs = both(Net())
+    x = image()
+    expected = theirs(x)
+    ours(x)
+    worker = multiprocessing.get_context("fork").Process(
+        target=lambda: close(ours(x[:1]), expected[:1]), daemon=True
+    )
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0
+
+
+def test_threads_share_a_model():
+    ours, theirs = both(Net())
+    errors = []
+
+    def serve():
+        with torch.inference_mode():
+            for x in (torch.randn(1 + n % 5, 3, 6, 6) for n in range(50)):
+                errors.append((ours(x) - theirs(x)).abs().max())
+
+    threads = [threading.Thread(target=serve) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(errors) == 200
+    assert max(errors) < 2e-5
+
+
+@pytest.mark.parametrize("imports", ["torch, primcache", "primcache, torch"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_there_is_one_team_of_threads(imports, threads):
+    program = f"""
+import os, {imports}, primcache.torch
+torch.set_num_threads({threads})
+torch.set_grad_enabled(False)
+x, layer = torch.ones(512, 512), torch.nn.Linear(512, 512)
+layer(x).exp()
+before = len(os.listdir("/proc/self/task"))
+with primcache.Profiler() as profiler:
+    primcache.torch.optimize(layer)(x)
+assert len(os.listdir("/proc/self/task")) == before
+assert len({{line.split()[-1] for line in open("/proc/self/maps") if "omp" in line.rpartition("/lib")[2][:4]}}) == 1
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
