@@ -26,9 +26,9 @@ on() {
 
 on '\.(c|cc|h)$' "$bin/clang-format" --dry-run --Werror
 on '\.sh$|^\.ci/run$' "$bin/shellcheck" --external-sources
-on '\.py$' "$bin/ruff" check --quiet
-on '\.py$' "$bin/ruff" format --quiet --check
-on '^(src|tools)/.*\.py$' "$bin/mypy" --strict --ignore-missing-imports
+on '\.pyi?$' "$bin/ruff" check --quiet
+on '\.pyi?$' "$bin/ruff" format --quiet --check
+on '^(src|tools)/.*\.pyi?$' "$bin/mypy" --strict --ignore-missing-imports
 
 # clang-tidy cannot read the compiler's precompiled headers, so it gets its own.
 logged build/lint.log cmake -S . -B build/lint -DCMAKE_PREFIX_PATH="$prefix" \
@@ -50,6 +50,16 @@ tidy() {
 # The Paddle operators compile only with Paddle's headers.
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /paddle_ops/)
 found=0
+# The Python module is in no build but the wheel's, so its flags are given here.
+python_environment "$root/build/nanobind" nanobind==3.1.0
+mkdir -p build/lint/python
+printf '%s\n' -std=c++20 "-I$root"/{include,src} ${prefix:+"-isystem$prefix/include"} \
+  "-isystem$(build/nanobind/bin/python -m nanobind --include_dir)" \
+  "-isystem$("$bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
+  >build/lint/python/compile_flags.txt
+batch=1 on '^src/python/.*\.cc$' "$bin/clang-tidy" -p build/lint/python --quiet \
+  --extra-arg=-fno-caret-diagnostics || found=1
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v ^src/python/)
 # These two sorts have flags of their own, which no precompiled header fits.
 tidy '\.c$|/region_main\.cc$' || found=1
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /region_main.cc)

@@ -4,7 +4,7 @@
 #   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl]
 #                 [CTEST_ARGUMENT...]
 #   tools/test.sh --isa [ISA...]
-#   tools/test.sh --package | --manual | --readers | --frameworks
+#   tools/test.sh --package | --python | --manual | --readers | --frameworks
 #
 # docs/building.md says what each does.
 set -euo pipefail
@@ -12,6 +12,13 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
 # shellcheck source=tools/setup/onednn.sh
 source "$root/tools/setup/onednn.sh"
+# shellcheck source=tools/setup/python.sh
+source "$root/tools/setup/python.sh"
+
+if [[ ${1:-} == --python ]]; then
+  test_python "${@:2}"
+  exit
+fi
 
 set_up
 if [[ ${1:-} == --package ]]; then

@@ -230,7 +230,7 @@ TEST_F(PackedFile, OfVersion1IsRead) {
                        [&](const absl::Status& error) {
                          errors_.emplace_back(error.message());
                        },
-                   .packed_file = Fixture("version_1.packed")});
+                   .packed_file = FixturePath("version_1.packed")});
   const std::vector<float> values(size_t{16} * 16 * 9, 0.5F);
   const Weights weights({values, {16, 16, 3, 3}});
   std::vector<float> dst(16);

@@ -67,6 +67,7 @@ def ask_for_the_older_version(library: Path) -> None:
 
 def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
     headers = ("cli11", "dlpack", "ittapi-static", "nlohmann_json", "xxhash")
+    shutil.copytree(libraries / "share/licenses/gcc-libs", folder / "libgomp", dirs_exist_ok=True)
     for listing in (libraries / "conda-meta").glob("*.json"):
         package = json.loads(listing.read_text())
         texts = Path(package["extracted_package_dir"]) / "info/licenses"
