@@ -59,7 +59,8 @@ struct Rows {
     if (width == 1) return {PowersOfTwo(256, kBlockElements), 2048, 0.5};
     const double block_cost = 1024.0 / static_cast<double>(padded_width);
     if (!pads_width)
-      return {PowersOfTwo(1, std::min<int64_t>(kBlockElements / width, 256)), block_cost, 0.5};
+      return {PowersOfTwo(1, std::min<int64_t>(kBlockElements / width, 256)),
+              block_cost, 0.5};
     const auto most = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
         std::max<int64_t>(kTileElements / padded_width, 1))));
     Ladder ladder = {{1, std::min<int64_t>(most, 8), most}, block_cost, 0};

@@ -8,7 +8,8 @@
 namespace primcache::ops {
 namespace {
 
-// Whether it is a product's bias, or a scale with one value for each row of dst.
+// Whether it is a product's bias, or a scale with one value for each row of
+// dst.
 bool CanFollow(const Signature& op, const Operand& operand) {
   const Dims& dims = operand.desc.dims;
   if (operand.arg == Arg::kBias)
@@ -42,8 +43,7 @@ std::optional<Recipe> Split(const Signature& op, int kept, DataType type) {
   const bool in_dst = dst.type == type && !quantized && !has_gaps &&
                       std::none_of(rest, op.post_ops.end(), is_sum);
   if ((!in_dst && std::any_of(op.post_ops.begin(), rest, is_sum)) ||
-      (rest == op.post_ops.end() && !bare && !quantized &&
-       dst.type == type))
+      (rest == op.post_ops.end() && !bare && !quantized && dst.type == type))
     return std::nullopt;
 
   Recipe recipe;

@@ -20,9 +20,10 @@ DataType TypeOf(DLDataType type, std::string_view name) {
     if (code == type.code && BitWidth(ours) == type.bits && type.lanes == 1)
       return ours;
   }
-  Refuse(name, " holds ", type.bits, "-bit ",
-         type.code == kDLFloat ? "floats" : "values",
-         "; an op takes float32, float16, bfloat16, int32, int8, uint8 or bool");
+  Refuse(
+      name, " holds ", type.bits, "-bit ",
+      type.code == kDLFloat ? "floats" : "values",
+      "; an op takes float32, float16, bfloat16, int32, int8, uint8 or bool");
 }
 
 Tensor TensorOf(const DLTensor& array, std::string_view name) {

@@ -45,7 +45,8 @@ std::optional<size_t> SizeOf(const Text& text) {
   return text ? std::optional(ParseByteSize(*text).value()) : std::nullopt;
 }
 
-// Python's defaults differ from C++'s, and the environment still overrides them.
+// Python's defaults differ from C++'s, and the environment still overrides
+// them.
 template <typename T>
 std::optional<T> UnlessSet(const char* variable, T value) {
   const char* const text = std::getenv(variable);

@@ -119,10 +119,10 @@ std::shared_ptr<const Array> Hold(nb::handle values) {
 
 void MakeWeights(Weights* weights, nb::handle values, std::string_view hold) {
   const std::shared_ptr<const Array> array = Hold(values);
-  new (weights)
-      Weights(hold == "until_packed"
-                  ? Weights::HandOver(array->tensor(), array)
-                  : Weights(array->tensor(), hold == "never" ? nullptr : array));
+  new (weights) Weights(
+      hold == "until_packed"
+          ? Weights::HandOver(array->tensor(), array)
+          : Weights(array->tensor(), hold == "never" ? nullptr : array));
 }
 
 // The dims, the type, and whether the layout is channels-last.

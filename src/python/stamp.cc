@@ -22,7 +22,8 @@ size_t HashOfSamples(const Tensor& tensor) {
   int64_t count = 1;
   int64_t last = 0;
   for (int dim = desc.dims.size(); dim-- > 0; count *= desc.dims[dim])
-    last += (desc.dims[dim] - 1) * (strided ? desc.layout.strides()[dim] : count);
+    last +=
+        (desc.dims[dim] - 1) * (strided ? desc.layout.strides()[dim] : count);
   if (count == 0) return 0;
   const auto* values = static_cast<const float*>(tensor.data());
   // An odd step does not keep to one column.

@@ -43,9 +43,8 @@ TEST(Steps, ApplyTheCostlyPostOpsOfALightOp) {
   constexpr int64_t kRows = 64;
   constexpr int64_t kWidth = 512;
   EXPECT_TRUE(Contains(
-      Describe(context,
-               *ParseSignature("layer_normalization src=f32:64x512 "
-                               "dst=f32:64x512 post_op=eltwise_tanh"))
+      Describe(context, *ParseSignature("layer_normalization src=f32:64x512 "
+                                        "dst=f32:64x512 post_op=eltwise_tanh"))
           ->implementation,
       " then "));
   // Each row has a mean of 3 and a deviation of 2.
@@ -141,9 +140,10 @@ TEST(Steps, OfALinearLayerShareOnePackedCopyOverAllRows) {
       const Tensor result(dst, {rows, columns});
       const ConstTensor src(ones, {rows, 384});
       ASSERT_OK(Matmul(context, src, weights, result));
-      ASSERT_OK(Matmul(context, src, weights, result,
-                       {.bias = {ones, {columns}},
-                        .post_ops = {kRelu, kAccumulate, {kAdd, {ones, {rows, columns}}}}}));
+      ASSERT_OK(Matmul(
+          context, src, weights, result,
+          {.bias = {ones, {columns}},
+           .post_ops = {kRelu, kAccumulate, {kAdd, {ones, {rows, columns}}}}}));
       EXPECT_EQ(dst[rows * columns - 1], 384 + 1 + 384 + 1);
     }
     EXPECT_LE(context.GetStats().weights.packs, 1) << columns;
@@ -159,9 +159,10 @@ TEST(Steps, OfDynamicInt8ShareOnePackedCopyOverAllRows) {
     const std::vector<float> src(size_t{512} * 576, 1);
     std::vector<float> dst(size_t{512} * 192);
     for (int64_t rows : {1, 2, 7, 32, 100, 512}) {
-      ASSERT_OK(InnerProduct(
-          context, {src, {rows, 576}}, weights, {dst, {rows, 192}},
-          {.quantization = {.weights_scale = {src, {1}}}, .dynamic_int8 = true}));
+      ASSERT_OK(InnerProduct(context, {src, {rows, 576}}, weights,
+                             {dst, {rows, 192}},
+                             {.quantization = {.weights_scale = {src, {1}}},
+                              .dynamic_int8 = true}));
       EXPECT_NEAR(dst[rows * 192 - 1], 576, 0.01);
     }
     EXPECT_LE(context.GetStats().weights.packs, 1);

@@ -47,7 +47,10 @@ MODELS = {
     ),
     "whisper": (
         lambda: pretrained("openai/whisper-tiny"),
-        lambda size: {"input_features": torch.randn(1, 80, 3000), "decoder_input_ids": tokens(1, size)},
+        lambda size: {
+            "input_features": torch.randn(1, 80, 3000),
+            "decoder_input_ids": tokens(1, size),
+        },
     ),
 }
 
@@ -68,9 +71,15 @@ def test_outputs_match(name):
         inputs = inputs_of(size)
         got, expected = ours(**inputs)[0], theirs(**inputs)[0]
         # The outputs of distilgpt2 and whisper reach 100, where a float's step is 1e-5.
-        torch.testing.assert_close(got, expected, rtol=0, atol=1e-4 * max(1, expected.abs().max()))
+        torch.testing.assert_close(
+            got, expected, rtol=0, atol=1e-4 * max(1, expected.abs().max())
+        )
         print(name, (got - expected).abs().max(), expected.abs().max())
-    layers = [layer for layer in explain(ours) if layer.kind in ("Linear", "Conv1D", "Conv1d", "Conv2d")]
+    layers = [
+        layer
+        for layer in explain(ours)
+        if layer.kind in ("Linear", "Conv1D", "Conv1d", "Conv2d")
+    ]
     assert layers
     assert all(layer.calls == 2 for layer in layers)
 
@@ -80,7 +89,8 @@ def test_generate_gives_the_same_tokens():
     ours, prompt = optimize(copy.deepcopy(theirs)), tokens(1, 9)
     for options in {}, {"num_beams": 3}:
         got, expected = (
-            model.generate(prompt, max_new_tokens=20, pad_token_id=0, **options) for model in (ours, theirs)
+            model.generate(prompt, max_new_tokens=20, pad_token_id=0, **options)
+            for model in (ours, theirs)
         )
         assert got.tolist() == expected.tolist()
     assert all(layer.calls > 0 for layer in explain(ours) if "Attention" in layer.kind)

@@ -105,7 +105,10 @@ def test_a_manifest_and_a_packed_file_give_a_warm_start(tmp_path):
     first.save_packed_weights()
     primcache.Manifest.of(first).save(tmp_path / "manifest")
 
-    manifest, more = primcache.Manifest.load(tmp_path / "manifest"), primcache.Manifest()
+    manifest, more = (
+        primcache.Manifest.load(tmp_path / "manifest"),
+        primcache.Manifest(),
+    )
     more.add_range("eltwise src=f32:* dst=f32:* algorithm=eltwise_relu", 1, 3)
     manifest.merge(more)
     assert len(manifest) == 4
@@ -113,7 +116,9 @@ def test_a_manifest_and_a_packed_file_give_a_warm_start(tmp_path):
     second = primcache.Context(shapes="exact", packed_file=packed)
     assert second.warm_up(manifest, [weights])["compiled"] == 4
     assert (product(second, 32, weights) == 64).all()
-    assert second.stats()["total"]["compiles"] == second.stats()["weights"]["packs"] == 0
+    assert (
+        second.stats()["total"]["compiles"] == second.stats()["weights"]["packs"] == 0
+    )
 
 
 def test_a_bad_manifest_is_named(tmp_path):

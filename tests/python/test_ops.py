@@ -22,12 +22,16 @@ def softmax(x, axis=-1):
 
 
 def standardized(x, axes):
-    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(
+        x.var(axes, keepdims=True) + 1e-5
+    )
 
 
 def test_matmul_broadcasts_and_applies_post_ops_in_order():
     a, b, bias, other = values(2, 1, 5, 7), values(3, 7, 4), values(4), values(5, 4)
-    got = primcache.matmul(a, b, bias, post_ops=[("clip", -0.5, 1), ("mul", other), "tanh"])
+    got = primcache.matmul(
+        a, b, bias, post_ops=[("clip", -0.5, 1), ("mul", other), "tanh"]
+    )
     close(got, np.tanh(np.clip(a @ b + bias, -0.5, 1) * other))
 
 
@@ -57,7 +61,11 @@ def test_quantized_and_dynamic_int8():
     bytes_, scales = primcache.quantize_weights(w, 0)
     close(bytes_ * scales[:, None], w, 0.01)
     weights = primcache.Weights(bytes_)
-    close(primcache.inner_product(a, weights, weights_scale=scales, dynamic_int8=True), a @ w.T, 0.15)
+    close(
+        primcache.inner_product(a, weights, weights_scale=scales, dynamic_int8=True),
+        a @ w.T,
+        0.15,
+    )
     small = (bytes_ // 4).T
     src = RANDOM.integers(0, 9, (3, 64), "uint8")
     got = primcache.matmul(src, small, src_scale=np.float32([0.5]))
@@ -69,9 +77,13 @@ def test_convolution_and_pooling(channels_last):
     x, w, bias = values(2, 3, 9, 8), values(5, 3, 3, 2), values(5)
     if channels_last:
         x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
-    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 0), (1, 2)]), (3, 2), (2, 3))
+    windows = sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (1, 0), (1, 2)]), (3, 2), (2, 3)
+    )
     got = primcache.convolution(x, w, bias, strides=(2, 1), padding=1, pad_end=(0, 2))
-    close(got, np.einsum("nchwij,ocij->nohw", windows[:, :, ::2], w) + bias[:, None, None])
+    close(
+        got, np.einsum("nchwij,ocij->nohw", windows[:, :, ::2], w) + bias[:, None, None]
+    )
     assert (got.strides[1] == 4) == channels_last
     windows = sliding_window_view(x, (2, 2), (2, 3))[:, :, ::2, ::2]
     close(primcache.pooling(x, "max", 2, strides=2), windows.max((4, 5)))
@@ -98,17 +110,28 @@ def test_light_ops():
     close(primcache.resampling(x, "nearest", 8), x.repeat(2, 2))
     close(primcache.prelu(x, row), np.where(x > 0, x, row * x))
     close(primcache.shuffle(x, 2), x[:, [0, 3, 1, 4, 2, 5]])
-    squares = sliding_window_view(np.pad(x * x, [(0, 0), (1, 1), (0, 0)]), 3, 1).mean(-1)
+    squares = sliding_window_view(np.pad(x * x, [(0, 0), (1, 1), (0, 0)]), 3, 1).mean(
+        -1
+    )
     close(primcache.lrn(x, 3, alpha=2, beta=0.5, k=3), x / np.sqrt(3 + 2 * squares))
 
 
 def test_normalizations():
     x, scale, shift = values(2, 6, 6), values(6), values(6)
-    close(primcache.layer_normalization(x, scale, shift), standardized(x, 2) * scale + shift)
+    close(
+        primcache.layer_normalization(x, scale, shift),
+        standardized(x, 2) * scale + shift,
+    )
     rms = np.sqrt((x * x).mean(2, keepdims=True) + 1e-5)
     close(primcache.layer_normalization(x, rms=True), x / rms)
-    close(primcache.batch_normalization(x, scale), standardized(x, (0, 2)) * scale[:, None])
-    close(primcache.group_normalization(x, 3), standardized(x.reshape(2, 3, 12), 2).reshape(x.shape))
+    close(
+        primcache.batch_normalization(x, scale),
+        standardized(x, (0, 2)) * scale[:, None],
+    )
+    close(
+        primcache.group_normalization(x, 3),
+        standardized(x.reshape(2, 3, 12), 2).reshape(x.shape),
+    )
 
 
 def test_rnn():

@@ -59,7 +59,9 @@ class Attention(nn.Module):
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(True))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(True)
+        )
         self.conv = nn.Conv2d(16, 16, 3, padding=1, bias=False)
         self.norm = nn.BatchNorm2d(16)
         self.head = nn.Linear(16 * 16, 32)
@@ -124,7 +126,10 @@ def test_an_lstm_takes_its_state():
 )
 def test_attention(options, keys, heads, taken):
     ours, theirs = both(Attention(**options))
-    tensors = torch.randn(2, 5, 4, 8).transpose(1, 2), *torch.randn(2, 2, heads, keys, 8)
+    tensors = (
+        torch.randn(2, 5, 4, 8).transpose(1, 2),
+        *torch.randn(2, 2, heads, keys, 8),
+    )
     close(ours(*tensors), theirs(*tensors))
     assert calls(ours) == taken
 
@@ -154,8 +159,12 @@ def test_chains_are_fused_and_a_view_still_works():
         lambda net: setattr(net.norm, "eps", 1.0),
         lambda net: setattr(net.head.weight, "data", net.head.weight.flip(0)),
         lambda net: setattr(net.conv, "bias", nn.Parameter(torch.ones(16))),
-        lambda net: net.load_state_dict({k: v * 2 for k, v in net.state_dict().items()}),
-        lambda net: net.load_state_dict({k: v * 2 for k, v in net.state_dict().items()}, assign=True),
+        lambda net: net.load_state_dict(
+            {k: v * 2 for k, v in net.state_dict().items()}
+        ),
+        lambda net: net.load_state_dict(
+            {k: v * 2 for k, v in net.state_dict().items()}, assign=True
+        ),
         lambda net: setattr(net, "residual", False),
         lambda net: setattr(net, "norm", nn.Tanh()),
         lambda net: net.stem.append(nn.Sigmoid()),
@@ -216,7 +225,11 @@ def test_copies_and_files_work_and_it_can_be_undone():
     file = io.BytesIO()
     torch.save(ours, file)
     file.seek(0)
-    for other in copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)), torch.load(file, weights_only=False):
+    for other in (
+        copy.deepcopy(ours),
+        pickle.loads(pickle.dumps(ours)),
+        torch.load(file, weights_only=False),
+    ):
         close(other(x), theirs(x))
         assert calls(other) == 3
         assert context_of(other).stats()["budget_bytes"] == 8 << 20
@@ -282,14 +295,20 @@ def test_explain_gives_a_reason_for_each_layer_that_is_not_taken():
         def forward(self, x):
             return super().forward(x) + 1
 
-    model = optimize(nn.Sequential(Own(2, 2), nn.GRU(2, 2), nn.LSTM(2, 4, proj_size=2), nn.Linear(2, 2)))
+    model = optimize(
+        nn.Sequential(
+            Own(2, 2), nn.GRU(2, 2), nn.LSTM(2, 4, proj_size=2), nn.Linear(2, 2)
+        )
+    )
     assert [layer.taken for layer in explain(model)] == [False, False, False, True]
     for phrase in "forward() of its own", "kind of layer", "projection":
         assert phrase in str(explain(model))
 
 
 def test_int8_is_close():
-    ours, theirs = both(nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 48)), int8=True)
+    ours, theirs = both(
+        nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 48)), int8=True
+    )
     x = torch.randn(2, 9, 64)
     assert 1e-5 < (ours(x) - theirs(x)).abs().max() < 0.03
     assert calls(ours) == 2
@@ -301,14 +320,18 @@ def test_the_ops_show_in_pytorchs_profiler():
     with torch.profiler.profile() as profile:
         got = ours(x)
     close(got, theirs(x))
-    assert {"primcache::linear", "primcache::convolution"} <= {e.name for e in profile.events()}
+    assert {"primcache::linear", "primcache::convolution"} <= {
+        e.name for e in profile.events()
+    }
 
 
 def test_the_ops_survive_export_and_compile():
     ours, theirs = both(Net())
     batch = {"x": {0: torch.export.Dim("batch")}}
     for strict in False, True:
-        exported = torch.export.export(ours, (image(),), dynamic_shapes=batch, strict=strict)
+        exported = torch.export.export(
+            ours, (image(),), dynamic_shapes=batch, strict=strict
+        )
         assert "primcache.linear" in str(exported.graph)
         assert "primcache.convolution" in str(exported.graph)
     compiled = torch.compile(ours, fullgraph=True, dynamic=True)
@@ -317,7 +340,9 @@ def test_the_ops_survive_export_and_compile():
             x, before = torch.randn(size, 3, 6, 6), context_of(ours).stats()["total"]
             close(model(x), theirs(x))
             after = context_of(ours).stats()["total"]
-            assert after["hits"] + after["misses"] >= before["hits"] + before["misses"] + 3
+            assert (
+                after["hits"] + after["misses"] >= before["hits"] + before["misses"] + 3
+            )
 
 
 def test_a_forked_worker_runs_the_model():

@@ -13,7 +13,9 @@ PACKAGE = Path(primcache.__file__).parent
 BLOCKS = [
     match
     for page in (ROOT / "README.md", ROOT / "docs/python.md")
-    for match in re.findall(r"```python\n(.*?)```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL)
+    for match in re.findall(
+        r"```python\n(.*?)```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL
+    )
 ]
 
 
@@ -30,8 +32,14 @@ def test_the_command_runs():
 
 
 def test_it_loads_nothing_from_where_it_was_built():
-    maps = output(sys.executable, "-c", "import primcache; print(open('/proc/self/maps').read())")
-    ours = [line.split()[-1] for line in maps.splitlines() if re.search("dnnl|tbb|absl", line)]
+    maps = output(
+        sys.executable, "-c", "import primcache; print(open('/proc/self/maps').read())"
+    )
+    ours = [
+        line.split()[-1]
+        for line in maps.splitlines()
+        if re.search("dnnl|tbb|absl", line)
+    ]
     assert any("dnnl" in path for path in ours)
     assert all(path.startswith(f"{PACKAGE}/bundled/libprimcache_") for path in ours)
 
@@ -51,7 +59,9 @@ def test_it_ships_types_and_licences():
 
 
 @pytest.mark.parametrize(("program", "printed"), BLOCKS, ids=range(len(BLOCKS)))
-def test_the_manuals_programs_print_what_it_says(program, printed, tmp_path, monkeypatch):
+def test_the_manuals_programs_print_what_it_says(
+    program, printed, tmp_path, monkeypatch
+):
     if "torch" in program:
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)

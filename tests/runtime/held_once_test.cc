@@ -234,8 +234,9 @@ TEST_F(PackedFile, OfVersion1IsRead) {
   const std::vector<float> values(size_t{16} * 16 * 9, 0.5F);
   const Weights weights({values, {16, 16, 3, 3}});
   std::vector<float> dst(16);
-  ASSERT_OK(Convolution(context, {values, {1, 16, 3, 3}, Layout::ChannelsLast()}, weights,
-                        {dst, {1, 16, 1, 1}}));
+  ASSERT_OK(Convolution(context,
+                        {values, {1, 16, 3, 3}, Layout::ChannelsLast()},
+                        weights, {dst, {1, 16, 1, 1}}));
   EXPECT_EQ(dst, std::vector<float>(16, 36));
   if (errors_.empty()) {
     EXPECT_EQ(context.GetStats().weights.packs, 0U);

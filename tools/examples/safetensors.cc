@@ -55,7 +55,8 @@ absl::StatusOr<Safetensors> Safetensors::Open(const std::string& path) {
   const std::shared_ptr<void> mapping(
       start, [size](void* mapped) { munmap(mapped, size); });
   try {
-    return Safetensors{mapping, size, Parse({static_cast<const char*>(start), size})};
+    return Safetensors{mapping, size,
+                       Parse({static_cast<const char*>(start), size})};
   } catch (const std::exception& error) {
     return absl::InvalidArgumentError(
         path + " is not a whole safetensors file: " + error.what());

@@ -60,14 +60,18 @@ def ask_for_the_older_version(library: Path) -> None:
             return
         old, model = entries[TOO_NEW[1]], entries[STAND_IN[1]]
         # An entry is a hash, an index, a name and a link, of four bytes each.
-        table = section.data().replace(old, model[:4] + old[4:8] + model[8:12] + old[12:])
+        table = section.data().replace(
+            old, model[:4] + old[4:8] + model[8:12] + old[12:]
+        )
         file.seek(section["sh_offset"])
         file.write(table)
 
 
 def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
     headers = ("cli11", "dlpack", "ittapi-static", "nlohmann_json", "xxhash")
-    shutil.copytree(libraries / "share/licenses/gcc-libs", folder / "libgomp", dirs_exist_ok=True)
+    shutil.copytree(
+        libraries / "share/licenses/gcc-libs", folder / "libgomp", dirs_exist_ok=True
+    )
     for listing in (libraries / "conda-meta").glob("*.json"):
         package = json.loads(listing.read_text())
         texts = Path(package["extracted_package_dir"]) / "info/licenses"

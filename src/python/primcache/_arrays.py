@@ -44,7 +44,9 @@ def empty(like: Array, shape: Sequence[int], type: str) -> Array:
     if torch is not None and isinstance(like, torch.Tensor):
         return like.new_empty(shape, dtype=getattr(torch, _TYPES[type]))
     if type == "bf16":
-        raise InvalidArgumentError("NumPy has no bfloat16; give the result's array as out")
+        raise InvalidArgumentError(
+            "NumPy has no bfloat16; give the result's array as out"
+        )
     return np.empty(shape, _TYPES[type])
 
 
@@ -66,4 +68,8 @@ def result(
     if not (image and channels_last):
         return empty(src, shape, type)
     array = empty(src, [shape[0], *shape[2:], shape[1]], type)
-    return np.moveaxis(array, -1, 1) if isinstance(array, np.ndarray) else array.movedim(-1, 1)
+    return (
+        np.moveaxis(array, -1, 1)
+        if isinstance(array, np.ndarray)
+        else array.movedim(-1, 1)
+    )

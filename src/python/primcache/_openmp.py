@@ -12,7 +12,11 @@ def _load() -> None:
         return
     package = Path(torch.origin).parent
     # Its wheels keep one in the first two places, and conda in the third.
-    for folder in package / "lib", package.parent / "torch.libs", Path(sys.prefix, "lib"):
+    for folder in (
+        package / "lib",
+        package.parent / "torch.libs",
+        Path(sys.prefix, "lib"),
+    ):
         for library in folder.glob("libgomp*.so.1*"):
             ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
             return

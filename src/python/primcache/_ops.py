@@ -46,7 +46,9 @@ def matmul(
         a, b = shape_of(src, "src", 2), shape_of(weights, "weights", 2)
         out = result(src, [*broadcast(a[:-2], b[:-2]), a[-2], b[-1]], floats=True)
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
-    return call(context, "matmul", arrays, post_ops, function=_DYNAMIC[dynamic_int8], math=math)
+    return call(
+        context, "matmul", arrays, post_ops, function=_DYNAMIC[dynamic_int8], math=math
+    )
 
 
 def inner_product(
@@ -67,7 +69,12 @@ def inner_product(
         out = result(src, shape, floats=True)
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
     return call(
-        context, "inner_product", arrays, post_ops, function=_DYNAMIC[dynamic_int8], math=math
+        context,
+        "inner_product",
+        arrays,
+        post_ops,
+        function=_DYNAMIC[dynamic_int8],
+        math=math,
     )
 
 
@@ -94,7 +101,9 @@ def _window(
     }
     for name, values in window.items():
         if len(values) != rank:
-            raise InvalidArgumentError(f"{name} is {values}, and src has {rank} spatial dims")
+            raise InvalidArgumentError(
+                f"{name} is {values}, and src has {rank} spatial dims"
+            )
     return window
 
 
@@ -109,7 +118,9 @@ def _slid(
     for size, taps, stride, dilation, *pads in zip(image[2:], kernel, *window.values()):
         reach = (taps - 1) * dilation + 1 - sum(pads)
         spatial.append(
-            (size - 1) * stride + reach if backward else (size - reach) // max(stride, 1) + 1
+            (size - 1) * stride + reach
+            if backward
+            else (size - reach) // max(stride, 1) + 1
         )
     return [max(size, 0) for size in spatial]
 
@@ -141,10 +152,14 @@ def convolution(
     **quantization: Array,
 ) -> Array:
     """Convolves src[N, IC, ...] with weights[OC, IC / groups, ...]."""
-    window = _window(len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end)
+    window = _window(
+        len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end
+    )
     out = _filtered(src, weights, window, False) if out is None else out
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
-    return call(context, "convolution", arrays, post_ops, (), groups=groups, math=math, **window)
+    return call(
+        context, "convolution", arrays, post_ops, (), groups=groups, math=math, **window
+    )
 
 
 def deconvolution(
@@ -164,10 +179,21 @@ def deconvolution(
     **quantization: Array,
 ) -> Array:
     """A transposed convolution. The weights are [OC, IC / groups, ...] here too."""
-    window = _window(len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end)
+    window = _window(
+        len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end
+    )
     out = _filtered(src, weights, window, True) if out is None else out
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
-    return call(context, "deconvolution", arrays, post_ops, (), groups=groups, math=math, **window)
+    return call(
+        context,
+        "deconvolution",
+        arrays,
+        post_ops,
+        (),
+        groups=groups,
+        math=math,
+        **window,
+    )
 
 
 def pooling(
@@ -191,7 +217,9 @@ def pooling(
         out = result(src, image[:2] + _slid(image, taps, window), image=True)
     name = _POOLINGS.get(algorithm, algorithm), ()
     arrays = {"src": src, "dst": out}
-    return call(context, "pooling", arrays, post_ops, (), function=name, kernel=taps, **window)
+    return call(
+        context, "pooling", arrays, post_ops, (), function=name, kernel=taps, **window
+    )
 
 
 def eltwise(
@@ -271,7 +299,9 @@ def layer_normalization(
     out = result(src, floats=True) if out is None else out
     arrays = {"src": src, "dst": out, "scale": scale, "shift": shift, **operands}
     name = "rms_norm" if rms else "none", ()
-    return call(context, "layer_normalization", arrays, post_ops, function=name, epsilon=epsilon)
+    return call(
+        context, "layer_normalization", arrays, post_ops, function=name, epsilon=epsilon
+    )
 
 
 def group_normalization(
@@ -288,7 +318,9 @@ def group_normalization(
 ) -> Array:
     out = result(src, floats=True, image=True) if out is None else out
     arrays = {"src": src, "dst": out, "scale": scale, "shift": shift, **operands}
-    return call(context, "group_normalization", arrays, post_ops, groups=groups, epsilon=epsilon)
+    return call(
+        context, "group_normalization", arrays, post_ops, groups=groups, epsilon=epsilon
+    )
 
 
 def binary(
@@ -302,10 +334,17 @@ def binary(
 ) -> Array:
     """Applies "add", "mul", "max", "lt" or the like to each pair, with broadcasting."""
     if out is None:
-        out = result(first, broadcast(shape_of(first, "first"), shape_of(second, "second")))
+        out = result(
+            first, broadcast(shape_of(first, "first"), shape_of(second, "second"))
+        )
     name = f"binary_{algorithm}", ()
     return call(
-        context, "binary", {"src": first, "dst": out}, post_ops, [("src", second)], function=name
+        context,
+        "binary",
+        {"src": first, "dst": out},
+        post_ops,
+        [("src", second)],
+        function=name,
     )
 
 
@@ -329,7 +368,11 @@ def weighted_sum(
 
 
 def concat(
-    sources: Sequence[Array], axis: int = 0, *, out: Array = None, context: Context | None = None
+    sources: Sequence[Array],
+    axis: int = 0,
+    *,
+    out: Array = None,
+    context: Context | None = None,
 ) -> Array:
     repeated = _sources(sources)
     if out is None:
@@ -354,7 +397,9 @@ def reduction(
     shape = shape_of(src)
     for axis in sizes(axes, 1):
         if not -len(shape) <= axis < len(shape):
-            raise InvalidArgumentError(f"an axis is {axis}, and src has {len(shape)} dims")
+            raise InvalidArgumentError(
+                f"an axis is {axis}, and src has {len(shape)} dims"
+            )
         shape[axis] = 1
     if out is not None and shape_of(out, "out") != shape:
         raise InvalidArgumentError(f"out must have the shape {tuple(shape)}")
@@ -403,11 +448,23 @@ def lrn(
     """src / (k + alpha x the window's mean square) ^ beta."""
     arrays = {"src": src, "dst": result(src, image=True) if out is None else out}
     name = "lrn_within_channel" if within_channel else "lrn_across_channels"
-    return call(context, "lrn", arrays, function=(name, (alpha, beta)), kernel=(size,), epsilon=k)
+    return call(
+        context,
+        "lrn",
+        arrays,
+        function=(name, (alpha, beta)),
+        kernel=(size,),
+        epsilon=k,
+    )
 
 
 def shuffle(
-    src: Array, groups: int, axis: int = 1, *, out: Array = None, context: Context | None = None
+    src: Array,
+    groups: int,
+    axis: int = 1,
+    *,
+    out: Array = None,
+    context: Context | None = None,
 ) -> Array:
     arrays = {"src": src, "dst": result(src, image=True) if out is None else out}
     return call(context, "shuffle", arrays, groups=groups, axis=axis)
@@ -420,7 +477,9 @@ def rnn(
     weights_state: Array,
     bias: Array = None,
     *,
-    direction: Literal["forward", "backward", "both_concatenated", "both_summed"] = "forward",
+    direction: Literal[
+        "forward", "backward", "both_concatenated", "both_summed"
+    ] = "forward",
     activation: str | None = None,
     math: Math = "default",
     out: Array = None,

@@ -95,7 +95,8 @@ absl::Status Run(const std::string& folder, const std::string& manifest_path) {
 
   const primcache::Stats stats = context.GetStats();
   std::cerr << absl::StrFormat(
-      "%d compiled ahead, %d while serving; %d shapes promoted; %d MiB cached\n",
+      "%d compiled ahead, %d while serving; %d shapes promoted; %d MiB "
+      "cached\n",
       stats.ahead.compiles, stats.total.compiles, stats.shapes.promotions,
       stats.bytes.total() >> 20);
   return manifest_path.empty()

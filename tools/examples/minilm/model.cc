@@ -17,8 +17,7 @@ std::span<const float> Floats(const ConstTensor& tensor) {
 // These throw absl::BadStatusOrAccess.
 class Loader {
  public:
-  Loader(Model& model, float epsilon)
-      : model_(model), epsilon_(epsilon) {}
+  Loader(Model& model, float epsilon) : model_(model), epsilon_(epsilon) {}
 
   ConstTensor Get(const std::string& name, const primcache::Dims& dims) const {
     const ConstTensor tensor = model_.file.Get(name, dims).value();

@@ -20,10 +20,15 @@ def main() -> None:
     calls: dict[str, Callable[[], object]] = {
         "torch.nn.Linear": lambda: plain(x),
         "the same, optimized": lambda: ours(x),
-        "primcache.inner_product on NumPy": lambda: primcache.inner_product(array, weights, bias),
+        "primcache.inner_product on NumPy": lambda: primcache.inner_product(
+            array, weights, bias
+        ),
     }
     with torch.inference_mode():
-        rounds = [[timeit.timeit(call, number=CALLS) for call in calls.values()] for _ in range(31)]
+        rounds = [
+            [timeit.timeit(call, number=CALLS) for call in calls.values()]
+            for _ in range(31)
+        ]
     print("| Call | us | Over torch.nn.Linear |\n|---|---|---|")
     for at, name in enumerate(calls):
         each = statistics.median(times[at] for times in rounds) / CALLS * 1e6

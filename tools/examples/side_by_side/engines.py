@@ -24,7 +24,7 @@ def model_folder(variable: str, name: str, *files: str) -> str:
         return os.environ[variable]
     from huggingface_hub import hf_hub_download
 
-    paths = [hf_hub_download(name, file) for file in files]
+    paths: list[str] = [hf_hub_download(name, file) for file in files]
     return paths[0].removesuffix(f"/{files[0]}")
 
 

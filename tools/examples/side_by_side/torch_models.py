@@ -25,7 +25,9 @@ def load(workload: str) -> Any:
 
     if workload in TEXT:
         return transformers.AutoModel.from_pretrained(TEXT[workload]).eval()
-    return transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        "distilbert/distilgpt2"
+    ).eval()
 
 
 def engine(workload: str, kind: str, threads: int) -> Engine:
@@ -44,12 +46,16 @@ def engine(workload: str, kind: str, threads: int) -> Engine:
         model = model.to(memory_format=layout)
     if kind == "Inductor":
         # With freezing it packs weights and folds batch norms too.
-        model.forward = torch.compile(model.forward, dynamic=True, options={"freezing": True})
+        model.forward = torch.compile(
+            model.forward, dynamic=True, options={"freezing": True}
+        )
 
     def prepare(size: list[int]) -> Callable[[], Any]:
         if workload in IMAGE:
             generator = torch.Generator().manual_seed(0)
-            x = torch.randn(1, 3, *size, generator=generator).contiguous(memory_format=layout)
+            x = torch.randn(1, 3, *size, generator=generator).contiguous(
+                memory_format=layout
+            )
         else:
             x = torch.from_numpy(tokens_of(size[0]))
 

@@ -1,6 +1,6 @@
 """Runs a PyTorch model's layers on primcache, for inference on the CPU.
 
-    model = primcache.torch.optimize(model, budget="64MiB")
+model = primcache.torch.optimize(model, budget="64MiB")
 """
 
 from collections.abc import Iterator
@@ -19,11 +19,15 @@ Model = TypeVar("Model", bound=nn.Module)
 
 def _modules(model: nn.Module) -> Iterator[nn.Module]:
     if not isinstance(model, nn.Module):
-        raise InvalidArgumentError(f"a model is a torch.nn.Module, and this is a {type(model).__name__}")
+        raise InvalidArgumentError(
+            f"a model is a torch.nn.Module, and this is a {type(model).__name__}"
+        )
     yield from model.modules()
 
 
-def optimize(model: Model, *, budget: int | str | None = None, int8: bool = False) -> Model:
+def optimize(
+    model: Model, *, budget: int | str | None = None, int8: bool = False
+) -> Model:
     """Changes `model` in place so that its layers run on primcache, and returns it.
 
     The model gets a context of its own, whose primitives stay within `budget`. With

@@ -88,7 +88,8 @@ def _subclass(base: Any, roles: tuple[Role, ...]) -> type:
 
 def adopt(module: nn.Module, roles: tuple[Role, ...], settings: Settings) -> None:
     if "forward" not in vars(module):
-        module.__class__ = _subclass(type(module), roles)
+        base: type = type(module)
+        module.__class__ = _subclass(base, roles)
         module._primcache = State(settings)
 
 

@@ -32,7 +32,9 @@ class Explanation(list[Layer]):
             for layer in self
         ]
         widths = [max(map(len, column)) for column in zip(*rows)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join(
+            "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows
+        )
 
     __repr__ = __str__
 
@@ -46,7 +48,9 @@ def _fusions(model: nn.Module) -> tuple[dict[nn.Module, str], set[nn.Module]]:
         original = type(module).__mro__[1].forward  # type: ignore[attr-defined]
         for chain in _fusion.Program(module, original).chains:
             steps = [step for step in chain.steps if step.meaning != _fusion.NOTHING]
-            notes[module._modules[chain.head]] = "with " + ", ".join(step.meaning for step in steps)
+            notes[module._modules[chain.head]] = "with " + ", ".join(
+                step.meaning for step in steps
+            )
             for step in steps:
                 if isinstance(step.target, str):
                     followers.add(module._modules[step.target])
@@ -82,5 +86,12 @@ def explain(model: nn.Module) -> Explanation:
             layers.append(Layer(name, kind, not obstacle, note, state.calls))
         elif parameters or nn.utils.parametrize.is_parametrized(module):
             why = _layers.judge(module)
-            layers.append(Layer(name, kind, False, why if isinstance(why, str) else "it has not been optimized"))
+            layers.append(
+                Layer(
+                    name,
+                    kind,
+                    False,
+                    why if isinstance(why, str) else "it has not been optimized",
+                )
+            )
     return layers

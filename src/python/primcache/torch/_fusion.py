@@ -61,7 +61,9 @@ def _meaning(module: nn.Module) -> str | None:
 
 def _is_silent(module: nn.Module) -> bool:
     """Whether nobody would notice that it was not called."""
-    return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+    return not (
+        module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +81,9 @@ class Chain:
 
     def __post_init__(self) -> None:
         meanings = (step.meaning for step in self.steps)
-        self.post_ops = " ".join(each for each in meanings if each not in (NORM, NOTHING))
+        self.post_ops = " ".join(
+            each for each in meanings if each not in (NORM, NOTHING)
+        )
 
     def run(self, owner: nn.Module, x: Any, addend: Any = None) -> Any:
         children = owner._modules
@@ -88,13 +92,19 @@ class Chain:
             return y
         y = children[self.head](x)
         for step in self.steps:
-            call = children[step.target] if isinstance(step.target, str) else step.target
+            call = (
+                children[step.target] if isinstance(step.target, str) else step.target
+            )
             y = call(y, addend) if step.meaning == ADD else call(y, **step.keywords)
         return y
 
     def _fused(self, children: dict[str, nn.Module], x: Any, addend: Any) -> Any:
         head, norm = children[self.head], None
-        if hooks._global_forward_hooks or hooks._global_forward_pre_hooks or not _is_silent(head):
+        if (
+            hooks._global_forward_hooks
+            or hooks._global_forward_pre_hooks
+            or not _is_silent(head)
+        ):
             return None
         for step in self.steps:
             if not isinstance(step.target, str):
@@ -102,14 +112,18 @@ class Chain:
             child = children[step.target]
             if not _is_silent(child) or _meaning(child) != step.meaning:
                 return None
-            if child.training and (step.meaning == NORM or isinstance(child, nn.Dropout)):
+            if child.training and (
+                step.meaning == NORM or isinstance(child, nn.Dropout)
+            ):
                 return None
             if step.meaning == NORM:
                 norm = child
         roles = roles_of(head)
         if _layers.linear in roles:
             return _layers.run_linear(head, x, addend, self.post_ops)
-        if _layers.convolution in roles and (norm is None or norm.running_mean is not None):
+        if _layers.convolution in roles and (
+            norm is None or norm.running_mean is not None
+        ):
             return _layers.run_convolution(head, x, addend, self.post_ops, norm)
         return None
 
@@ -123,11 +137,17 @@ def _step(node: fx.Node, value: fx.Node, module: nn.Module) -> Step | None:
         first, second = node.args
         # `other += value` changes a tensor that is not the chain's.
         changes_other = node.target is operator.iadd and first is not value
-        if changes_other or first is second or not all(isinstance(each, fx.Node) for each in node.args):
+        if (
+            changes_other
+            or first is second
+            or not all(isinstance(each, fx.Node) for each in node.args)
+        ):
             return None
-    elif node.args != (value,) or set(keywords) - {"inplace", "approximate"}:
-        return None
-    elif any(isinstance(each, fx.Node) for each in keywords.values()):
+    elif (
+        node.args != (value,)
+        or set(keywords) - {"inplace", "approximate"}
+        or any(isinstance(each, fx.Node) for each in keywords.values())
+    ):
         return None
     elif keywords.get("approximate") == "tanh":
         meaning = "gelu_tanh"
@@ -197,7 +217,9 @@ class Program:
 
 
 def has_chains(module: nn.Module) -> bool:
-    return any(map(roles_of, module.children())) and bool(Program(module, type(module).forward).chains)
+    return any(map(roles_of, module.children())) and bool(
+        Program(module, type(module).forward).chains
+    )
 
 
 def fused(original: Forward) -> Forward:
@@ -209,7 +231,11 @@ def fused(original: Forward) -> Forward:
         program = state.program
         if program is None or not program.trace.holds_for(self):
             program = state.program = Program(self, original)
-        if program.chains and len(args) == program.trace.inputs and all(type(x) is Tensor for x in args):
+        if (
+            program.chains
+            and len(args) == program.trace.inputs
+            and all(type(x) is Tensor for x in args)
+        ):
             return program.forward(self, program.chains, self, *args)
         return original(self, *args)
 

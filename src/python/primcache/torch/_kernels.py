@@ -23,7 +23,9 @@ _SPELLED = {"add": ("binary_add", ()), "relu6": ("eltwise_clip", (0.0, 6.0))}
 class Kernel:
     """An op as a function, and as registered with PyTorch's dispatcher."""
 
-    def __init__(self, schema: str, allocate: Callable[..., Any], run: Callable[..., Any]) -> None:
+    def __init__(
+        self, schema: str, allocate: Callable[..., Any], run: Callable[..., Any]
+    ) -> None:
         name = _library.define(schema)
         _library.impl(name, run, "CPU")
         torch.library.register_fake(f"primcache::{name}", allocate, lib=_library)
@@ -34,10 +36,15 @@ class Kernel:
         """None if PyTorch must run the call. `floats` are the arguments that must be f32."""
         reason = obstacle(floats)
         if is_compiling():
-            return None if reason else self.registered(*arguments, state.settings.number)
+            return (
+                None if reason else self.registered(*arguments, state.settings.number)
+            )
         if not reason:
             # The dispatcher costs more than a small op, so it is for when someone looks on.
-            watched = torch._C._len_torch_dispatch_stack() or torch.autograd._profiler_enabled()
+            watched = (
+                torch._C._len_torch_dispatch_stack()
+                or torch.autograd._profiler_enabled()
+            )
             run = self.registered if watched else self.direct
             try:
                 with torch._C.DisableTorchFunction():
@@ -75,7 +82,9 @@ def obstacle(floats: Sequence[Any]) -> str:
 
 
 def _steps(post_ops: str) -> tuple[tuple[str, tuple[float, ...]], ...]:
-    return tuple(_SPELLED.get(name, (f"eltwise_{name}", ())) for name in post_ops.split())
+    return tuple(
+        _SPELLED.get(name, (f"eltwise_{name}", ())) for name in post_ops.split()
+    )
 
 
 def _prepare_thread() -> None:
@@ -99,7 +108,9 @@ def _product(post_ops: str, int8: bool) -> _native.Op:
     return _native.Op("matmul", args, _steps(post_ops), function=(algorithm, ()))
 
 
-def _linear_result(x: Tensor, weight: Tensor, bias: Any, transposed: bool, *_: Any) -> Tensor:
+def _linear_result(
+    x: Tensor, weight: Tensor, bias: Any, transposed: bool, *_: Any
+) -> Tensor:
     return x.new_empty((*x.shape[:-1], weight.shape[transposed]))
 
 
@@ -140,7 +151,9 @@ def _filters(epsilon: float, weight: Tensor, *rest: Any) -> tuple[Any, Tensor | 
     if mean.shape != weight.shape[:1]:
         raise InvalidArgumentError("the batch norm has another number of channels")
     factor = (variance + epsilon).rsqrt() * (1 if scale is None else scale)
-    bias = ((0 if bias is None else bias) - mean) * factor + (0 if shift is None else shift)
+    bias = ((0 if bias is None else bias) - mean) * factor + (
+        0 if shift is None else shift
+    )
     folded = weight * factor.view(-1, *[1] * (weight.dim() - 1))
     return _native.Weights(folded, "until_packed"), bias
 
@@ -162,7 +175,9 @@ def _convolution_result(
     batch, _, *image = x.shape
     channels, _, *kernel = weight.shape
     spatial = [
-        torch.sym_max((size + before + after - dilation * (taps - 1) - 1) // stride + 1, 0)
+        torch.sym_max(
+            (size + before + after - dilation * (taps - 1) - 1) // stride + 1, 0
+        )
         for size, taps, stride, dilation, before, after in zip(
             image, kernel, strides, dilations, pad_begin, pad_end
         )
@@ -260,7 +275,8 @@ def _gates(directions: int, *parameters: Tensor) -> tuple[Any, Any, Tensor | Non
     """Each direction has two matrices, and then two biases or none."""
     each = len(parameters) // directions
     inputs, states, *biases = (
-        torch.stack(parameters[first::each]).unflatten(1, (4, -1))[None] for first in range(each)
+        torch.stack(parameters[first::each]).unflatten(1, (4, -1))[None]
+        for first in range(each)
     )
     return (
         _native.Weights(inputs.movedim(-1, 2).contiguous(), "until_packed"),
@@ -285,7 +301,9 @@ def _lstm(
         ("src", "weights", "weights_state", "bias", "dst")
         + ("src_state", "src_cell", "dst_state", "dst_cell"),
         function=("vanilla_lstm", ()),
-        direction="bidirectional_concat" if len(state) == 2 else "unidirectional_left2right",
+        direction="bidirectional_concat"
+        if len(state) == 2
+        else "unidirectional_left2right",
     )
     states = [each.contiguous()[None] for each in (state, cell, last_state, last_cell)]
     gates = made_from(_gates, len(state), *parameters)

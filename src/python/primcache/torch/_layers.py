@@ -12,7 +12,9 @@ from torch.compiler import is_compiling
 from . import _kernels
 from ._adopt import Forward, Role, State
 
-_COMPUTED = "its parameters are computed for each call, as by pruning or a parametrization"
+_COMPUTED = (
+    "its parameters are computed for each call, as by pruning or a parametrization"
+)
 
 
 class _Thread(threading.local):
@@ -32,7 +34,9 @@ def _decline(state: State, reason: str) -> None:
         state.decline(reason)
 
 
-def run_linear(module: nn.Module, x: Tensor, addend: Tensor | None = None, post_ops: str = "") -> Any:
+def run_linear(
+    module: nn.Module, x: Tensor, addend: Tensor | None = None, post_ops: str = ""
+) -> Any:
     state = module._primcache
     try:
         weight, bias = module._parameters["weight"], module._parameters["bias"]
@@ -42,7 +46,15 @@ def run_linear(module: nn.Module, x: Tensor, addend: Tensor | None = None, post_
     transposed = not isinstance(module, nn.Linear)
     floats = x, weight, bias, addend
     return _kernels.linear.attempt(
-        state, floats, x, weight, bias, transposed, state.settings.int8, addend, post_ops
+        state,
+        floats,
+        x,
+        weight,
+        bias,
+        transposed,
+        state.settings.int8,
+        addend,
+        post_ops,
     )
 
 
@@ -64,11 +76,22 @@ def run_convolution(
         return _decline(state, "the input is not a batch")
     begin = end = module.padding
     if isinstance(begin, str):
-        end, begin = (module._reversed_padding_repeated_twice[::-1][at::2] for at in (0, 1))
-    folded = [] if norm is None else [norm.running_mean, norm.running_var, norm.weight, norm.bias]
+        end, begin = (
+            module._reversed_padding_repeated_twice[::-1][at::2] for at in (0, 1)
+        )
+    folded = (
+        []
+        if norm is None
+        else [norm.running_mean, norm.running_var, norm.weight, norm.bias]
+    )
     window = module.stride, module.dilation, begin, end, module.groups
-    if not all(isinstance(sizes, (tuple, list)) and len(sizes) == x.dim() - 2 for sizes in window[:4]):
-        return _decline(state, "its stride, dilation or padding is not one number for each dim")
+    if not all(
+        isinstance(sizes, (tuple, list)) and len(sizes) == x.dim() - 2
+        for sizes in window[:4]
+    ):
+        return _decline(
+            state, "its stride, dilation or padding is not one number for each dim"
+        )
     epsilon = 0.0 if norm is None else norm.eps
     floats = x, weight, bias, addend, *folded
     y = _kernels.convolution.attempt(

@@ -22,7 +22,9 @@ def made_from(
     entries = first.untyped_storage().__dict__.setdefault("_primcache", {})
     entry = entries.get((where, make, option))
     if entry is None or entry[0] != what:
-        detached = [each if each is None else each.detach() for each in (first, *others)]
+        detached = [
+            each if each is None else each.detach() for each in (first, *others)
+        ]
         entry = entries[where, make, option] = what, make(option, *detached)
     made: Made = entry[1]
     return made

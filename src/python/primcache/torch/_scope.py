@@ -38,7 +38,7 @@ def _attention(
         return state.decline("its heads are broadcast")
     if is_causal and (query.shape[2] != key.shape[2] or attn_mask is not None):
         return state.decline("it is causal, with a mask or with more keys than queries")
-    boolean = type(attn_mask) is Tensor and attn_mask.dtype is torch.bool
+    boolean = attn_mask is not None and attn_mask.dtype is torch.bool
     floats = query, key, value, None if boolean else attn_mask
     return _kernels.attention.attempt(
         state, floats, query, key, value, attn_mask, bool(is_causal), scale
@@ -55,13 +55,21 @@ class _Watch(TorchFunctionMode):  # type: ignore[misc]
         self.state = state
 
     def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+        self,
+        function: Callable[..., Any],
+        types: Any,
+        args: Any = (),
+        kwargs: Any = None,
     ) -> Any:
         kwargs = kwargs or {}
         if function is _ATTENTION:
             if (result := _attention(self.state, *args, **kwargs)) is not None:
                 return result
-        elif this_thread.channels_last and function in _VIEWS and not args[0].is_contiguous():
+        elif (
+            this_thread.channels_last
+            and function in _VIEWS
+            and not args[0].is_contiguous()
+        ):
             try:
                 return function(*args, **kwargs)
             except RuntimeError:
@@ -99,19 +107,32 @@ def scopes(model: nn.Module) -> set[nn.Module]:
         and (
             is_attention(module)
             or count > 1
-            and not any(counts[child] == count and _has_forward(child) for child in module.children())
+            and not any(
+                counts[child] == count and _has_forward(child)
+                for child in module.children()
+            )
         )
     }
 
 
 def _is_image(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.dim() > 2 and value.stride(1) == 1 and not value.is_contiguous()
+    return (
+        isinstance(value, Tensor)
+        and value.dim() > 2
+        and value.stride(1) == 1
+        and not value.is_contiguous()
+    )
 
 
 def scoped(original: Forward) -> Forward:
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         state = self._primcache
-        if state is None or is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
+        if (
+            state is None
+            or is_compiling()
+            or torch.is_grad_enabled()
+            or torch._C._is_tracing()
+        ):
             return original(self, *args, **kwargs)
         if state.has_images is None:
             state.has_images = _convolutions(self) > 1
@@ -124,7 +145,9 @@ def scoped(original: Forward) -> Forward:
                 result = original(self, *args, **kwargs)
         finally:
             this_thread.channels_last = outer
-        if not state.has_images or any(isinstance(x, Tensor) and is_channels_last(x) for x in args):
+        if not state.has_images or any(
+            isinstance(x, Tensor) and is_channels_last(x) for x in args
+        ):
             return result
         # The caller may count on the layout that PyTorch would have given.
         if any(map(_is_image, _pytree.tree_leaves(result))):

@@ -16,7 +16,10 @@ import torch
 from torch import fx, nn
 
 _PLAIN = (bool, int, float, str, type(None))
-_BUILTINS = {name: getattr(builtins, name) for name in ("enumerate", "getattr", "len", "range", "tuple", "zip")}
+_BUILTINS = {
+    name: getattr(builtins, name)
+    for name in ("enumerate", "getattr", "len", "range", "tuple", "zip")
+}
 
 
 class Untraceable(Exception):
@@ -33,10 +36,14 @@ class _Value(fx.Proxy):  # type: ignore[misc]
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, other: self.tracer.create_proxy("call_function", function, (self, other), {})
+    return lambda self, other: self.tracer.create_proxy(
+        "call_function", function, (self, other), {}
+    )
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
+for (
+    _name
+) in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():  # noqa: SIM905
     setattr(_Value, f"__i{_name}__", _in_place(getattr(operator, f"i{_name}")))
 
 
@@ -72,7 +79,7 @@ class _Namespace(_Unknown):
 
 
 class _Sequence(_Namespace):
-    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Any]:
         return (self._call(name) for name in self._call("_names"))
 
 
@@ -93,7 +100,8 @@ class Trace:
 
     def holds_for(self, module: nn.Module) -> bool:
         return module._modules == self._children and all(
-            (now := getattr(module, name, _PLAIN)) is was or (type(now) in _PLAIN and now == was)
+            (now := getattr(module, name, _PLAIN)) is was
+            or (type(now) in _PLAIN and now == was)
             for name, was in self._read.items()
         )
 
@@ -107,11 +115,18 @@ class Trace:
             return _Unknown(getattr(target, "__name__", target), call)
 
         def outside(name: str, value: Any) -> Any:
-            if isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] == "torch":
-                return _Namespace(name, lambda member: outside(member, getattr(value, member)))
+            if (
+                isinstance(value, types.ModuleType)
+                and value.__name__.partition(".")[0] == "torch"
+            ):
+                return _Namespace(
+                    name, lambda member: outside(member, getattr(value, member))
+                )
             if value is torch.jit.is_scripting:
                 return _Unknown(name, value)
-            is_function = isinstance(value, (types.FunctionType, types.BuiltinFunctionType))
+            is_function = isinstance(
+                value, (types.FunctionType, types.BuiltinFunctionType)
+            )
             if is_function and (value.__module__ or "").partition(".")[0] == "torch":
                 return recorded("call_function", value)
             return _Unknown(name)
@@ -119,7 +134,9 @@ class Trace:
         def enclosed(function: Any) -> Callable[..., Any]:
             if function.__closure__:
                 raise Untraceable(f"{function.__name__}() is wrapped, or calls super()")
-            if any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(function)):
+            if any(
+                step.opname == "STORE_GLOBAL" for step in dis.get_instructions(function)
+            ):
                 raise Untraceable("it sets a global variable")
             names = {
                 name: outside(name, function.__globals__[name])
@@ -129,7 +146,9 @@ class Trace:
             # A stand-in could not refuse `is None`, so other globals are left undefined.
             names = {name: value for name, value in names.items() if value._call}
             names["__builtins__"] = _BUILTINS
-            copy = types.FunctionType(function.__code__, names, None, function.__defaults__)
+            copy = types.FunctionType(
+                function.__code__, names, None, function.__defaults__
+            )
             copy.__kwdefaults__ = function.__kwdefaults__
             return copy
 
@@ -149,5 +168,7 @@ class Trace:
         is_sequence = getattr(type(module), "__iter__", None) is nn.Sequential.__iter__
         stand_in = (_Sequence if is_sequence else _Namespace)("self", member)
         self.inputs = forward.__code__.co_argcount - len(forward.__defaults__ or ()) - 1
-        values = [tracer.proxy(self.graph.placeholder(f"x{i}")) for i in range(self.inputs)]
+        values = [
+            tracer.proxy(self.graph.placeholder(f"x{i}")) for i in range(self.inputs)
+        ]
         self.graph.output(tracer.create_arg(enclosed(forward)(stand_in, *values)))
