@@ -37,6 +37,64 @@ const char* primcache_last_error(void);
 /* The library's version, such as "0.3.0". */
 const char* primcache_version(void);
 
+/* Devices, their memory and their streams: device.h. In a DLTensor, the CPU is
+ * {kDLCPU, 0} and "xpu:N" is {kDLOneAPI, N}. Destroying a null handle does
+ * nothing. Whatever was made from a handle outlives it. */
+
+typedef struct primcache_device primcache_device;
+typedef struct primcache_stream primcache_stream;
+/* What oneDNN's dnnl_engine_t and dnnl_stream_t point to. */
+struct dnnl_engine;
+struct dnnl_stream;
+
+/* `name` is "cpu", "xpu", "xpu:N" or "auto". */
+primcache_status primcache_device_select(const char* name,
+                                         primcache_device** device);
+/* Wraps your own engine. Keep that alive until you have destroyed everything
+ * that uses it. The number of an adopted GPU is not known, so it is given as
+ * -1, and any device_id is accepted for it. */
+primcache_status primcache_device_adopt(struct dnnl_engine* engine,
+                                        primcache_device** device);
+void primcache_device_destroy(primcache_device* device);
+
+/* The strings are valid while the device's handle is. */
+typedef struct primcache_device_info {
+  size_t struct_size;
+  DLDevice dlpack;
+  const char* name;
+  const char* description;
+  const char* fallback_cause;
+  int64_t asynchronous;
+} primcache_device_info;
+
+primcache_status primcache_device_get_info(const primcache_device* device,
+                                           primcache_device_info* info);
+/* Allocates a tensor with the type, shape and strides of `like`. Free it by
+ * calling its `deleter`, once the work that uses it is done. */
+primcache_status primcache_device_allocate(const primcache_device* device,
+                                           const DLTensor* like,
+                                           DLManagedTensor** tensor);
+primcache_status primcache_device_synchronize(const primcache_device* device);
+
+primcache_status primcache_stream_create(const primcache_device* device,
+                                         primcache_stream** stream);
+/* Wraps your own in-order stream. Keep that alive as you would an engine. */
+primcache_status primcache_stream_adopt(struct dnnl_stream* native,
+                                        primcache_stream** stream);
+void primcache_stream_destroy(primcache_stream* stream);
+/* A copy is queued, so keep both tensors until you have waited. */
+primcache_status primcache_stream_copy_to_device(primcache_stream* stream,
+                                                 const DLTensor* host,
+                                                 const DLTensor* to);
+primcache_status primcache_stream_copy_to_host(primcache_stream* stream,
+                                               const DLTensor* from,
+                                               const DLTensor* host);
+primcache_status primcache_stream_wait(primcache_stream* stream);
+/* Between these two, the calling thread's ops go to `stream` and its device,
+ * and may be unfinished when their calls return. Scopes nest. */
+primcache_status primcache_stream_begin_scope(primcache_stream* stream);
+primcache_status primcache_stream_end_scope(void);
+
 /* Contexts: context.h. */
 
 typedef struct primcache_context primcache_context;
@@ -61,6 +119,8 @@ typedef struct primcache_options {
   const char* metrics_file;
   const char* shapes; /* "exact", "shared" or "adaptive". */
   const char* packed_file;
+  /* In place of `device`, which is a name. */
+  const primcache_device* device_handle;
 } primcache_options;
 
 /* `options` may be null. Destroying a null context does nothing. */
@@ -118,7 +178,8 @@ primcache_status primcache_quantize_weights(const DLTensor* weights,
                                             const DLTensor* values,
                                             const DLTensor* scales);
 
-/* Ops: ops.h. Each tensor must be on the context's device, and may have any
+/* Ops: ops.h. Each tensor must be on the op's device, which is that of the
+ * thread's stream scope or else the context's. It may have any
  * strides that are not negative. DLPack does not give a buffer's size, so
  * primcache cannot check it. docs/ops.md lists the algorithm names, such as
  * "eltwise_relu". */

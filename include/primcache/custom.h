@@ -93,6 +93,11 @@ using PrimitiveFactory =
 absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
                                        PrimitiveFactory factory);
 
+// The same for a primitive that has no key. It is not cached, so each call
+// counts as a miss and a compile.
+absl::StatusOr<Primitive> MakePrimitive(Context& context,
+                                        PrimitiveFactory factory);
+
 // The engine that the calling thread's ops run on. Empty if the context's
 // status is not OK.
 const dnnl::engine& EngineOf(const Context& context);
@@ -100,8 +105,9 @@ const dnnl::engine& EngineOf(const Context& context);
 // Wraps your own engine as a Device, for Options::device. Two engine objects
 // never share entries.
 absl::StatusOr<Device> AdoptEngine(const dnnl::engine& engine);
-// Wraps your own in-order stream, for use in a StreamScope. Adopt a stream once
-// and reuse the result; do not adopt it again for each op.
+// Wraps your own stream, for use in a StreamScope. An out-of-order SYCL queue
+// is refused. Adopt a stream once and reuse the result; do not adopt it again
+// for each op.
 absl::StatusOr<DeviceStream> AdoptStream(const dnnl::stream& stream);
 const dnnl::stream& NativeStream(const DeviceStream& stream);
 

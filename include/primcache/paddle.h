@@ -11,5 +11,7 @@
 
 #include "primcache/paddle/context.h"
 #include "primcache/paddle/handler.h"
+#include "primcache/paddle/key.h"
+#include "primcache/paddle/reorder.h"
 
 #endif  // PRIMCACHE_PADDLE_H_

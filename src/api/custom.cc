@@ -2,6 +2,7 @@
 
 #include "primcache/custom.h"
 
+#include <atomic>
 #include <string>
 
 #include "runtime/custom_binding.h"
@@ -9,6 +10,27 @@
 namespace primcache {
 namespace runtime {
 namespace {
+
+absl::StatusOr<Primitive> Resolve(const CallState& state, store::KeyView key,
+                                  std::string_view name,
+                                  PrimitiveFactory factory) {
+  Runtime& runtime = state.runtime();
+  std::string shape;
+  ASSIGN_OR_RETURN(const store::Resolved resolved,
+                   runtime.store().Resolve(
+                       state.worker().table(),
+                       {.key = key,
+                        .front_key = key,
+                        .scope = state.scope(shape),
+                        .cacheable = !KeylessKey::Is(key.words)},
+                       [&] { return MakeCustom(name, factory, state); },
+                       [&](const store::Value& value) {
+                         return std::make_shared<CustomBinding>(
+                             runtime, CachedPlan::Of(value),
+                             state.worker().id());
+                       }));
+  return CustomBinding::Handle(resolved, runtime);
+}
 
 absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
                               PrimitiveFactory factory) {
@@ -21,18 +43,14 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
     runtime.store().CountHit(worker.table(), *slot);
     return CustomBinding::Handle(slot->shared_from_this());
   }
-  const store::KeyView view = View(key);
-  std::string shape;
-  ASSIGN_OR_RETURN(
-      const store::Resolved resolved,
-      runtime.store().Resolve(
-          worker.table(), {view, view, OpKind::kCustom, state.scope(shape)},
-          [&] { return MakeCustom(name, factory, state); },
-          [&](const store::Value& value) {
-            return std::make_shared<CustomBinding>(
-                runtime, CachedPlan::Of(value), worker.id());
-          }));
-  return CustomBinding::Handle(resolved, runtime);
+  return Resolve(state, View(key), name, factory);
+}
+
+absl::StatusOr<Primitive> Make(Runtime& runtime, PrimitiveFactory factory) {
+  static constinit std::atomic<uint64_t> made = 0;
+  if (!runtime.Usable()) return runtime.status();
+  return Resolve(CallState(runtime), View(KeylessKey(++made)), "no key",
+                 factory);
 }
 
 absl::Status Execute(Runtime& runtime, CustomBinding& binding,
@@ -66,6 +84,14 @@ absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
   });
   if (primitive.ok()) return primitive;
   return About("primitive", key, primitive.status());
+}
+
+absl::StatusOr<Primitive> MakePrimitive(Context& context,
+                                        PrimitiveFactory factory) {
+  absl::StatusOr<Primitive> primitive = device::Guard(
+      [&] { return runtime::Make(runtime::Runtime::Of(context), factory); });
+  if (primitive.ok()) return primitive;
+  return About("a primitive with no key", primitive.status());
 }
 
 absl::Status Primitive::Execute(Context& context,

@@ -99,9 +99,27 @@ Tensor TensorOf(const DLTensor& tensor, std::string_view name) {
                : Layout()}};
 }
 
-DeviceKind DeviceOf(const DLTensor& tensor, std::string_view name) {
-  if (tensor.device.device_type == kDLCPU) return DeviceKind::kCpu;
-  if (tensor.device.device_type == kDLOneAPI) return DeviceKind::kXpu;
+DLDevice DlpackOf(const Device& device) {
+  return {device.kind() == DeviceKind::kCpu ? kDLCPU : kDLOneAPI,
+          device.index()};
+}
+
+void CheckDevice(std::string_view name, DLDevice given, std::string_view whose,
+                 DLDevice needed) {
+  if (IsOn(given, needed)) return;
+  const auto text = [](DLDevice device) {
+    return absl::StrCat(device.device_type == kDLCPU ? "kDLCPU" : "kDLOneAPI",
+                        " with device_id ", device.device_id);
+  };
+  throw std::invalid_argument(absl::StrCat(name, " is not on ", whose, ", ",
+                                           text(needed), ", but on ",
+                                           text(given)));
+}
+
+DLDevice DeviceOf(const DLTensor& tensor, std::string_view name) {
+  if (tensor.device.device_type == kDLCPU ||
+      tensor.device.device_type == kDLOneAPI)
+    return tensor.device;
   throw std::invalid_argument(absl::StrCat(
       name, " is on DLPack device type ",
       static_cast<int>(tensor.device.device_type), ", not a CPU or an XPU"));

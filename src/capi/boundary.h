@@ -20,7 +20,13 @@ struct primcache_context {
 
 struct primcache_weights {
   primcache::Weights weights;
-  primcache::DeviceKind device;
+  DLDevice device;
+};
+
+struct primcache_device {
+  primcache::Device device;
+  std::string name = device.name();
+  std::string description = device.description();
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -66,7 +72,19 @@ void Write(T value, T& to) {
 }
 
 Tensor TensorOf(const DLTensor& tensor, std::string_view name);
-DeviceKind DeviceOf(const DLTensor& tensor, std::string_view name);
+
+DLDevice DlpackOf(const Device& device);
+// An ID of -1 in `needed` stands for any device of the type.
+inline bool IsOn(DLDevice given, DLDevice needed) {
+  return given.device_type == needed.device_type &&
+         (given.device_id == needed.device_id || needed.device_id < 0);
+}
+// Throws unless the tensor is on a CPU or an XPU.
+DLDevice DeviceOf(const DLTensor& tensor, std::string_view name);
+// Throws unless the two are the same. `whose` says what `needed` is.
+void CheckDevice(std::string_view name, DLDevice given, std::string_view whose,
+                 DLDevice needed);
+inline constexpr DLDevice kHost = {kDLCPU, 0};
 
 }  // namespace primcache::capi
 

@@ -1,4 +1,4 @@
-// All of the C interface but the ops.
+// All of the C interface but the ops and the devices.
 
 #include <mutex>
 #include <optional>
@@ -74,6 +74,12 @@ primcache_status primcache_context_create(const primcache_options* options,
       const absl::StatusOr<Shapes> shapes = ParseShapes(given.shapes);
       if (!shapes.ok()) return shapes.status();
       wanted.shapes = *shapes;
+    }
+    if (given.device_handle != nullptr) {
+      if (given.device != nullptr)
+        return absl::InvalidArgumentError(
+            "set device or device_handle, not both");
+      wanted.device = given.device_handle->device;
     }
     if (given.device != nullptr) {
       absl::StatusOr<Device> device = Device::Select(given.device);
@@ -157,9 +163,9 @@ primcache_status primcache_weights_update(primcache_weights* weights,
                                           void (*release)(void*), void* owner) {
   return Answer([&] {
     std::shared_ptr<const void> kept = OwnerOf(release, owner);
-    if (DeviceOf(Needed(values, "the tensor"), "weights") !=
-        Needed(weights, "the handle").device)
-      return absl::InvalidArgumentError("the new values are on another device");
+    CheckDevice("the new tensor",
+                DeviceOf(Needed(values, "the tensor"), "weights"),
+                "the weights' device", Needed(weights, "the handle").device);
     return weights->weights.Update(TensorOf(*values, "weights"),
                                    std::move(kept));
   });
@@ -176,9 +182,7 @@ primcache_status primcache_quantize_weights(const DLTensor* weights,
                                             const DLTensor* values,
                                             const DLTensor* scales) {
   const auto on_host = [](const DLTensor* tensor, std::string_view name) {
-    if (DeviceOf(Needed(tensor, name), name) != DeviceKind::kCpu)
-      throw std::invalid_argument(std::string(name) +
-                                  " must be in host memory");
+    CheckDevice(name, DeviceOf(Needed(tensor, name), name), "the host", kHost);
     return TensorOf(*tensor, name);
   };
   return Answer([&] {
@@ -241,7 +245,7 @@ primcache_status primcache_warm_up(primcache_context* context, const char* path,
     for (size_t i = 0; i < weights_count; ++i) {
       const primcache_weights& one = Needed(
           (&Needed(weights, "the list of weights"))[i], "a handle in the list");
-      if (one.device == ContextOf(context).device().kind())
+      if (IsOn(one.device, DlpackOf(ContextOf(context).device())))
         options.weights.push_back(one.weights);
     }
     const absl::StatusOr<WarmProgress> done =

@@ -35,7 +35,11 @@ primcache_status Op::Run(primcache_context* context, OpKind kind,
                          const primcache_attributes* attributes,
                          absl::FunctionRef<void(Op&)> describe) {
   return Answer([&] {
-    Op op(ContextOf(context).device().kind());
+    const Device& own = ContextOf(context).device();
+    const DeviceStream* const scoped = StreamScope::Current();
+    Op op = scoped != nullptr
+                ? Op(DlpackOf(scoped->device()), "the stream's device")
+                : Op(DlpackOf(own), "the context's device");
     op.signature.kind = kind;
     op.signature.operands.reserve(4);
     describe(op);
@@ -45,10 +49,8 @@ primcache_status Op::Run(primcache_context* context, OpKind kind,
   });
 }
 
-void Op::Add(Arg arg, const ConstTensor& tensor, DeviceKind device) {
-  if (device != device_)
-    throw std::invalid_argument(
-        absl::StrCat(Name(arg), " is not on the context's device"));
+void Op::Add(Arg arg, const ConstTensor& tensor, DLDevice device) {
+  CheckDevice(Name(arg), device, whose_, device_);
   signature.operands.push_back(
       {arg, tensor.desc(), tensor.buffer().registration != nullptr});
   buffers_.push_back(tensor.buffer());

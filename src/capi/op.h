@@ -27,13 +27,15 @@ class Op {
   Signature signature;
 
  private:
-  explicit Op(DeviceKind device) : device_(device) {}
+  Op(DLDevice device, std::string_view whose)
+      : device_(device), whose_(whose) {}
 
-  void Add(Arg arg, const ConstTensor& tensor, DeviceKind device);
+  void Add(Arg arg, const ConstTensor& tensor, DLDevice device);
   void AddPostOps(const primcache_post_op* post_ops, size_t count);
   void AddAttributes(const primcache_attributes& attributes);
 
-  const DeviceKind device_;
+  const DLDevice device_;
+  const std::string_view whose_;
   absl::InlinedVector<Buffer, 8> buffers_;
 };
 

@@ -71,6 +71,8 @@ absl::Status AddPart(const Part& part, const Target& target, Verifier& verifier,
   ASSIGN_OR_RETURN(const bool added,
                    AddAnySizes(part, target, verifier, purpose, plan));
   if (added || AddSoftmax(part, target, plan)) return absl::OkStatus();
+  if (target.engine->alignment() > 1)
+    return Invalid("its blocks would not be aligned as an XPU needs");
   if (EnumSet{kMatmul, kInnerProduct, kSoftmax, kLayerNormalization, kEltwise,
               kBinary, kReorder, kSum}
           .contains(kind))

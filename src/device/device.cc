@@ -2,6 +2,8 @@
 
 #include "primcache/device.h"
 
+#include <dlfcn.h>
+
 #include <fstream>
 #include <utility>
 
@@ -13,6 +15,10 @@
 #include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
 #include "primcache/custom.h"
 #include "signature/errors.h"
+
+#ifdef DNNL_WITH_SYCL
+#include "oneapi/dnnl/dnnl_sycl.h"
+#endif
 
 namespace primcache {
 namespace {
@@ -69,6 +75,26 @@ absl::StatusOr<Device> OpenNamed(std::string_view name) {
                      absl::SimpleAtoi(name, &index) && index >= 0)
     return Open(DeviceKind::kXpu, index);
   return Invalid("it is not cpu, xpu, xpu:N or auto");
+}
+
+// oneDNN does not give a stream's flags, and SYCL's headers need SYCL's own
+// compiler, so the queue is asked through its library.
+absl::Status CheckInOrder([[maybe_unused]] const dnnl::stream& stream) {
+#ifdef DNNL_WITH_SYCL
+  void* queue = nullptr;
+  if (dnnl_sycl_interop_stream_get_queue(stream.get(), &queue) != dnnl_success)
+    return absl::OkStatus();
+  const auto is_in_order = reinterpret_cast<bool (*)(const void*)>(
+      dlsym(RTLD_DEFAULT, "_ZNK4sycl3_V15queue11is_in_orderEv"));
+  if (is_in_order == nullptr)
+    return absl::FailedPreconditionError(
+        "this SYCL runtime does not say whether a queue is in order");
+  if (!is_in_order(queue))
+    return Invalid(
+        "the stream's SYCL queue is out of order, and an op's steps must run "
+        "in order");
+#endif
+  return absl::OkStatus();
 }
 
 std::string ProcessorModel() {
@@ -185,6 +211,7 @@ absl::StatusOr<DeviceStream> AdoptStream(const dnnl::stream& stream) {
   if (!stream) return Invalid("the stream is empty");
   return device::Guard([&]() -> absl::StatusOr<DeviceStream> {
     ASSIGN_OR_RETURN(const Device device, AdoptEngine(stream.get_engine()));
+    RETURN_IF_ERROR(CheckInOrder(stream));
     std::shared_ptr<device::Stream> adopted = device::Stream::Adopt(stream);
     if (adopted->pool() != nullptr &&
         (adopted->pool()->get_flags() & ThreadPool::ASYNCHRONOUS) != 0) {

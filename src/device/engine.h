@@ -40,7 +40,12 @@ class Engine {
 
   // Whether a runtime queues its work, and has memory of its own.
   bool asynchronous() const { return asynchronous_; }
-  // Such a runtime has threads, which are gone in a forked child and at exit.
+  // What a buffer's address must be a multiple of, besides its elements' size.
+  // Intel's GPUs load whole blocks, and give wrong results from other
+  // addresses.
+  size_t alignment() const { return kind() == DeviceKind::kXpu ? 64 : 1; }
+  // An asynchronous runtime has threads, which are gone in a forked child and
+  // at exit.
   absl::Status CheckUsable() const;
 
   // A memory object over `data`, which may be null for now.

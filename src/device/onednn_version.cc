@@ -8,8 +8,9 @@
 namespace primcache::device {
 
 absl::Status CheckOneDnn(const dnnl_version_t& loaded) {
+  // Within a major version, oneDNN only adds to its binary interface.
   if (loaded.major == DNNL_VERSION_MAJOR &&
-      loaded.minor == DNNL_VERSION_MINOR &&
+      loaded.minor >= DNNL_VERSION_MINOR &&
       loaded.cpu_runtime == DNNL_CPU_RUNTIME)
     return absl::OkStatus();
   Dl_info library = {};

@@ -96,7 +96,7 @@ struct Family {
   // "KnownTrap" hold examples. Either may be null.
   // For src, dst or weights.
   Trust (*trusts_layout)(const Signature&, const Operand&) = nullptr;
-  // For a kernel that no layout makes right, given the operands as staged.
+  // For a CPU kernel that no layout makes right, given the operands as staged.
   bool (*distrusts)(const Signature&,
                     const dnnl::primitive_desc_base&) = nullptr;
 };

@@ -1,49 +1,85 @@
 #include "primcache/paddle/context.h"
 
-#include <algorithm>
-#include <limits>
-
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 
 namespace primcache::paddle {
 namespace {
 
-struct Activation {
-  std::string_view name;
-  dnnl::algorithm algorithm;
-  float alpha = 0;
-  float beta = 0;
-};
+constinit std::atomic<uint64_t> last_id = 0;
 
-constexpr float kLargest = std::numeric_limits<float>::max();
-constexpr Activation kActivations[] = {
-    {"relu", dnnl::algorithm::eltwise_relu},
-    {"abs", dnnl::algorithm::eltwise_abs},
-    {"clip", dnnl::algorithm::eltwise_clip, -kLargest, kLargest},
-    {"gelu", dnnl::algorithm::eltwise_gelu_erf},
-    {"gelu_erf", dnnl::algorithm::eltwise_gelu_erf},
-    {"gelu_tanh", dnnl::algorithm::eltwise_gelu_tanh},
-    {"hard_sigmoid", dnnl::algorithm::eltwise_hardsigmoid, 0.2F, 0.5F},
-    {"leaky_relu", dnnl::algorithm::eltwise_relu, 0.02F},
-    {"mish", dnnl::algorithm::eltwise_mish},
-    {"relu6", dnnl::algorithm::eltwise_clip, 6},
-    {"sigmoid", dnnl::algorithm::eltwise_logistic},
-    {"sqrt", dnnl::algorithm::eltwise_sqrt},
-    {"swish", dnnl::algorithm::eltwise_swish, 1},
-    {"tanh", dnnl::algorithm::eltwise_tanh},
-    {"hard_swish", dnnl::algorithm::eltwise_hardswish, 1.0F / 6, 0.5F},
-};
+template <typename Map>
+const Map::mapped_type& Named(const Map& map, std::string_view what,
+                              const std::string& name) {
+  if (const auto found = map.find(name); found != map.end())
+    return found->second;
+  throw Error(absl::NotFoundError(absl::StrCat(
+      "this thread has set no ", what, " \"", absl::CHexEscape(name), "\"")));
+}
 
 }  // namespace
 
+const dnnl::engine& OneDNNContextThreadLocals::get_engine() {
+  return OneDNNContext::Current().GetEngine();
+}
+
 Stream& OneDNNContextThreadLocals::get_stream() {
-  static Stream stream;
+  thread_local Stream stream;
+  // The context that `own` was made for.
+  thread_local uint64_t made_for = 0;
+  thread_local std::optional<DeviceStream> own;
+  const DeviceStream* chosen = StreamScope::Current();
+  if (chosen == nullptr) {
+    const OneDNNContextThreadLocals& locals = OneDNNContext::tls();
+    if (!own || made_for != locals.current_id_) {
+      const std::shared_ptr<const OneDNNContext> current =
+          locals.current_.lock();
+      const absl::StatusOr<Device> device = current != nullptr
+                                                ? current->context().device()
+                                                : Device::Select("cpu");
+      Error::ThrowIfNotOk(device.status());
+      absl::StatusOr<DeviceStream> made = device->NewStream();
+      Error::ThrowIfNotOk(made.status());
+      stream = {};
+      own = *std::move(made);
+      made_for = locals.current_id_;
+    }
+    chosen = &*own;
+  }
+  if (const dnnl::stream& native = NativeStream(*chosen); stream != native)
+    stream.reset(native.get(), /*weak=*/true);
   return stream;
 }
 
-OneDNNContext::OneDNNContext(Context& context) : context_(context) {
+OneDNNContext::OneDNNContext(Context& context) : OneDNNContext(context, {}) {}
+
+OneDNNContext::OneDNNContext(Context& context, Opaque place)
+    : context_(context), place_(std::move(place)), id_(++last_id) {
   Error::ThrowIfNotOk(context.status());
+}
+
+const OneDNNContext& OneDNNContext::Current() {
+  if (const auto current = tls().current_.lock()) return *current;
+  static const auto* const fallback = new OneDNNContext();
+  return *fallback;
+}
+
+const Opaque& OneDNNContext::GetDnnAttr(const std::string& name) {
+  return Named(tls().attributes_, "attribute", name);
+}
+const std::vector<std::string>& OneDNNContext::GetInputsName(
+    const std::string& input) {
+  return Named(tls().inputs_, "names for the input", input);
+}
+const std::vector<std::string>& OneDNNContext::GetOutputsName(
+    const std::string& output) {
+  return Named(tls().outputs_, "names for the output", output);
+}
+
+void OneDNNContext::ClearDnnAttr() {
+  tls().attributes_.clear();
+  tls().inputs_.clear();
+  tls().outputs_.clear();
 }
 
 OneDNNContextThreadLocals& OneDNNContext::tls() {
@@ -70,31 +106,6 @@ void OneDNNContext::ResetBlobMap(const void* executor) {
     if (blocked_clearings_.compare_exchange_weak(blocked, blocked - 1)) return;
   }
   blobs::Erase(context_, executor);
-}
-
-void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
-                      std::optional<float> alpha, std::optional<float> beta) {
-  if (name.empty()) return;
-  const Activation* found =
-      std::ranges::find(kActivations, name, &Activation::name);
-  if (found == std::end(kActivations)) {
-    std::string message = absl::StrCat("there is no fused activation \"",
-                                       absl::CHexEscape(name), "\"; there are");
-    for (const Activation& known : kActivations)
-      absl::StrAppend(&message, " ", known.name);
-    throw Error(absl::InvalidArgumentError(message));
-  }
-  Activation chosen = {name, found->algorithm, alpha.value_or(found->alpha),
-                       beta.value_or(found->beta)};
-  // Paddle gives its upper bound as alpha.
-  if (name == "relu6") chosen.beta = std::exchange(chosen.alpha, 0);
-  try {
-    post_ops.append_eltwise(chosen.algorithm, chosen.alpha, chosen.beta);
-  } catch (const dnnl::error&) {
-    throw Error(absl::InvalidArgumentError(
-        absl::StrCat("oneDNN refuses the fused activation ", name,
-                     " with alpha ", chosen.alpha, " and beta ", chosen.beta)));
-  }
 }
 
 }  // namespace primcache::paddle

@@ -3,22 +3,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "paddle/shared.h"
 
 namespace primcache::paddle {
 namespace {
-
-// Passes take the parts below these.
-constexpr int kReorderPart = 3;
-constexpr int kPersistentPart = 4;
-
-template <typename T>
-T Take(absl::StatusOr<T> result) {
-  Error::ThrowIfNotOk(result.status());
-  return *std::move(result);
-}
 
 template <typename... Parts>
 Error Misuse(std::string_view key, const Parts&... parts) {
@@ -26,16 +17,19 @@ Error Misuse(std::string_view key, const Parts&... parts) {
       absl::StrCat("handler \"", absl::CHexEscape(key), "\": ", parts...)));
 }
 
-// Not all of a descriptor can be read, so one that is found is still compared.
-void AppendLayout(std::string& key, const dnnl::memory::desc& desc) {
-  AppendKey(&key, desc.get_data_type());
-  AppendKey(&key, desc.get_dims());
-  AppendKey(&key, desc.get_size());
-  if (desc.get_format_kind() != dnnl::memory::format_kind::blocked) return;
-  AppendKey(&key, desc.get_submemory_offset());
-  AppendKey(&key, desc.get_strides());
-  AppendKey(&key, desc.get_inner_blks());
-  AppendKey(&key, desc.get_inner_idxs());
+MemoryPointer MemoryNamed(const OneDNNContext& dev_ctx, std::string_view text,
+                          int part) {
+  return std::static_pointer_cast<dnnl::memory>(
+      Take(blobs::Get(dev_ctx.context(),
+                      OneDNNContext::tls().NameOf(text, part)))
+          .value);
+}
+
+void SetMemory(const OneDNNContext& dev_ctx, std::string_view text, int part,
+               const MemoryPointer& memory, size_t bytes) {
+  Error::ThrowIfNotOk(blobs::Set(dev_ctx.context(),
+                                 OneDNNContext::tls().NameOf(text, part),
+                                 {memory, &typeid(dnnl::memory)}, bytes));
 }
 
 }  // namespace
@@ -52,34 +46,29 @@ struct HandlerBase::Frame {
   std::vector<Kept> memories;
 };
 
-void Executable::execute(
-    Stream&, const std::unordered_map<int, dnnl::memory>& arguments) const {
-  absl::InlinedVector<Argument, 8> list;
-  for (const auto& [id, memory] : arguments) list.emplace_back(id, memory);
-  Run(list);
+HandlerBase::HandlerBase(const OneDNNContext& dev_ctx,
+                         const dnnl::engine& engine, Opaque place,
+                         const std::string* key)
+    : dev_ctx_(internal::WithEngine(dev_ctx, engine)),
+      engine_(dev_ctx.GetEngine()),
+      place_(std::move(place)),
+      key_(key != nullptr ? ExtendKeyWithThreadInfoIfNeeded(dev_ctx, *key)
+                          : ""),
+      shared_size_(key != nullptr ? std::optional(key->size()) : std::nullopt) {
 }
 
-void Executable::Run(absl::Span<const Argument> arguments) const {
-  Error::ThrowIfNotOk(primitive_.Execute(*context_, arguments));
-  // A kernel frees its temporaries as soon as it has called wait().
-  if (const DeviceStream* stream = StreamScope::Current())
-    Error::ThrowIfNotOk(stream->Wait());
-}
-
-dnnl::primitive_attr HandlerBase::WithUserScratchpad(
-    const dnnl::primitive_attr& attributes) {
-  // Copying the C++ object would only share the caller's.
-  dnnl_primitive_attr_t clone = nullptr;
-  dnnl::error::wrap_c_api(dnnl_primitive_attr_clone(&clone, attributes.get()),
-                          "could not copy the attributes");
-  dnnl::primitive_attr copy(clone);
-  copy.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return copy;
+std::string_view HandlerBase::SharedKey() const {
+  if (shared_size_) [[likely]] {
+    return {key_.data(), *shared_size_};
+  }
+  throw Error(
+      absl::FailedPreconditionError("a OneDNNHandlerNoCachingT has no key to "
+                                    "cache under; derive from OneDNNHandlerT"));
 }
 
 bool HandlerBase::Find(Pass pass) {
-  auto found = blobs::FindPrimitive(dev_ctx_.context(),
-                                    OneDNNContext::tls().NameOf(key_, pass));
+  auto found = blobs::FindPrimitive(
+      dev_ctx_.context(), OneDNNContext::tls().NameOf(SharedKey(), pass));
   Error::ThrowIfNotOk(found.status());
   std::optional<Primitive>& primitive = *found;
   if (!primitive) {
@@ -92,9 +81,13 @@ bool HandlerBase::Find(Pass pass) {
 }
 
 void HandlerBase::Make(Pass pass, PrimitiveFactory factory) {
-  Hold(pass, Take(blobs::GetPrimitive(dev_ctx_.context(),
-                                      OneDNNContext::tls().NameOf(key_, pass),
-                                      factory)));
+  Context& context = dev_ctx_.context();
+  Hold(pass,
+       Take(shared_size_
+                ? blobs::GetPrimitive(
+                      context, OneDNNContext::tls().NameOf(SharedKey(), pass),
+                      factory)
+                : MakePrimitive(context, factory)));
 }
 
 void HandlerBase::Hold(Pass pass, Primitive&& primitive) {
@@ -164,44 +157,115 @@ MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(
   return std::make_shared<dnnl::memory>(desc, engine_);
 }
 
+// A kernel writes to these and repoints them, so no session shares them.
+std::string HandlerBase::OwnKey(std::string_view suffix) const {
+  std::string key(SharedKey());
+  internal::AppendThread(key);
+  return key.append(suffix);
+}
+
+void HandlerBase::Keep(std::string_view suffix, const MemoryPointer& memory,
+                       size_t bytes) const {
+  SetMemory(dev_ctx_, OwnKey(suffix), kMemoryPart, memory, bytes);
+}
+
+MemoryPointer HandlerBase::Persistent(std::string_view suffix) const {
+  return MemoryNamed(dev_ctx_, absl::StrCat(SharedKey(), suffix),
+                     kPersistentPart);
+}
+
+void HandlerBase::CacheMemory(std::string_view suffix,
+                              const MemoryPointer& memory) const {
+  Keep(suffix, memory,
+       memory != nullptr && *memory ? memory->get_desc().get_size() : 0);
+}
+
+MemoryPointer HandlerBase::AcquireMemory(std::string_view suffix) const {
+  if (MemoryPointer own = MemoryNamed(dev_ctx_, OwnKey(suffix), kMemoryPart))
+    return own;
+  if (!absl::ConsumeSuffix(&suffix, "_target") || frames_[kForward] == nullptr)
+    return nullptr;
+  MemoryPointer kept = Persistent(suffix);
+  // Another thread count can want another layout under the same key.
+  for (const int argument : {DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}) {
+    if (kept != nullptr &&
+        kept->get_desc() == PrimitiveOf(kForward).ArgumentDesc(argument))
+      return kept;
+  }
+  return nullptr;
+}
+
+MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(
+    const dnnl::memory::desc& desc, const void* data,
+    const std::string& suffix) const {
+  MemoryPointer memory = MemoryNamed(dev_ctx_, OwnKey(suffix), kMemoryPart);
+  if (memory != nullptr && memory->get_desc() == desc) {
+    memory->set_data_handle(const_cast<void*>(data));
+    return memory;
+  }
+  memory = AcquireMemoryFromPrimitive(desc, data);
+  Keep(suffix, memory, 0);
+  return memory;
+}
+
+MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(
+    const dnnl::memory::desc& desc, const std::string& suffix) const {
+  MemoryPointer memory = MemoryNamed(dev_ctx_, OwnKey(suffix), kMemoryPart);
+  if (memory != nullptr && memory->get_desc() == desc) return memory;
+  memory = AcquireMemoryFromPrimitive(desc);
+  CacheMemory(suffix, memory);
+  return memory;
+}
+
 void HandlerBase::AcquireReorder(const MemoryPointer& from,
                                  const MemoryPointer& to) const {
-  const dnnl::memory::desc from_desc = from->get_desc();
-  const dnnl::memory::desc to_desc = to->get_desc();
-  std::string key = key_;
-  AppendLayout(key, from_desc);
-  AppendLayout(key, to_desc);
-  const Primitive reorder = Take(blobs::GetPrimitive(
-      dev_ctx_.context(), OneDNNContext::tls().NameOf(key, kReorderPart),
-      [&](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
-        return dnnl::reorder::primitive_desc(engine, from_desc, engine, to_desc,
-                                             attributes);
-      }));
-  Error::ThrowIfNotOk(reorder.Execute(
-      dev_ctx_.context(), {{DNNL_ARG_FROM, *from}, {DNNL_ARG_TO, *to}}));
+  internal::Reorder(dev_ctx_, from->get_desc(), to->get_desc())
+      .execute(OneDNNContextThreadLocals::get_stream(), *from, *to);
 }
 
 MemoryPointer HandlerBase::AcquireMemoryWithReorder(
     const dnnl::memory::desc& user, const dnnl::memory::desc& target,
     const void* data, std::string_view suffix, bool is_persistent) const {
+  return Convert(user, target, data, suffix, {.persistent = is_persistent});
+}
+
+MemoryPointer HandlerBase::Convert(const dnnl::memory::desc& user,
+                                   const dnnl::memory::desc& target,
+                                   const void* data, std::string_view suffix,
+                                   const Conversion& how) const {
   if (data == nullptr && user.get_size() > 0)
     throw Misuse(key_, "the buffer of ", suffix, " is null");
-  if (user == target) return AcquireMemoryFromPrimitive(user, data);
-  const std::string text = is_persistent ? absl::StrCat(key_, suffix) : "";
-  const blobs::Name name = OneDNNContext::tls().NameOf(text, kPersistentPart);
-  if (is_persistent) {
-    auto kept = std::static_pointer_cast<dnnl::memory>(
-        Take(blobs::Get(dev_ctx_.context(), name)).value);
-    // Another thread count can want another layout under the same key.
+  if (user == target && !how.rearrange)
+    return AcquireMemoryFromPrimitive(user, data);
+  if (how.persistent) {
+    MemoryPointer kept = Persistent(suffix);
     if (kept != nullptr && kept->get_desc() == target) return kept;
   }
+  const std::shared_ptr<const void> rearranged =
+      how.rearrange ? how.rearrange() : nullptr;
+  const MemoryPointer from =
+      AcquireMemoryFromPrimitive(user, rearranged ? rearranged.get() : data);
   MemoryPointer converted = AcquireMemoryFromPrimitive(target);
-  AcquireReorder(AcquireMemoryFromPrimitive(user, data), converted);
-  if (is_persistent) {
-    Error::ThrowIfNotOk(blobs::Set(dev_ctx_.context(), name,
-                                   {converted, &typeid(dnnl::memory)},
-                                   target.get_size()));
+  if (user == target ||
+      std::ranges::all_of(how.scales, [](float scale) { return scale == 1; })) {
+    AcquireReorder(from, converted);
+  } else {
+    dnnl::primitive_attr scaled;
+    scaled.set_scales_mask(DNNL_ARG_FROM, how.mask);
+    const MemoryPointer scales =
+        AcquireMemoryFromPrimitive({{std::ssize(how.scales)},
+                                    dnnl::memory::data_type::f32,
+                                    dnnl::memory::format_tag::a},
+                                   how.scales.data());
+    internal::Reorder(dev_ctx_, user, target, &scaled)
+        .execute(OneDNNContextThreadLocals::get_stream(),
+                 {{DNNL_ARG_FROM, *from},
+                  {DNNL_ARG_TO, *converted},
+                  {DNNL_ARG_ATTR_SCALES | DNNL_ARG_FROM, *scales}});
   }
+  if (how.persistent)
+    SetMemory(dev_ctx_, absl::StrCat(SharedKey(), suffix), kPersistentPart,
+              converted, target.get_size());
   return converted;
 }
 

@@ -36,20 +36,22 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 absl::StatusOr<Choice> Try(const Signature& signature,
                            const dnnl::engine& engine, MathMode math,
                            Staging staging, KernelTest avoided) {
+  const bool on_cpu = engine.get_kind() == dnnl::engine::kind::cpu;
   Choice choice;
   choice.staging = staging;
   choice.staged.reserve(signature.operands.size());
   Signature staged = signature;
   for (size_t i = 0; i < staged.operands.size(); ++i) {
     Operand& operand = staged.operands[i];
-    choice.staged.push_back(Staged(signature, signature.operands[i], staging));
+    choice.staged.push_back(
+        Staged(signature, signature.operands[i], staging, on_cpu));
     operand.desc = choice.staged.back().value_or(operand.desc);
   }
   return device::Guard([&]() -> absl::StatusOr<Choice> {
     Builder builder(staged, engine, math);
     choice.descriptor = FamilyOf(staged.kind)->describe(staged, builder);
     choice.bound = builder.TakeBound();
-    while (Distrusts(staged, choice.descriptor) ||
+    while ((on_cpu && Distrusts(staged, choice.descriptor)) ||
            avoided({staging, choice.implementation()})) {
       if (!Advance(choice.descriptor))
         return absl::UnimplementedError(

@@ -42,7 +42,7 @@ bool NeedsPlainDst(const Signature& op) {
 }
 
 std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
-                                   Staging staging) {
+                                   Staging staging, bool on_cpu) {
   const TensorDesc& desc = operand.desc;
   if (desc.layout.kind() == Kind::kAny) return std::nullopt;
   const Family& family = *FamilyOf(op.kind);
@@ -53,8 +53,8 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
   const bool follows_dst = operand.arg == Arg::kDst ||
                            (operand.arg == Arg::kSrc && !family.compute_bound);
 
-  if (staging == Staging::kPlain || (follows_dst && NeedsPlainDst(op)))
-    return plain;
+  const bool plain_dst = on_cpu && NeedsPlainDst(op);
+  if (staging == Staging::kPlain || (follows_dst && plain_dst)) return plain;
   if (IsBroadcast(op, operand) ||
       (!weights && operand.arg != Arg::kSrc && operand.arg != Arg::kDst)) {
     // Kernels read a bias or the like as plain, whatever its descriptor says.
@@ -62,7 +62,7 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
     const TensorDesc& dst = *op.Find(Arg::kDst);
     const bool residual = IsBroadcast(op, operand) &&
                           staging != Staging::kAll && desc.dims == dst.dims &&
-                          desc.layout == dst.layout && !NeedsPlainDst(op);
+                          desc.layout == dst.layout && !plain_dst;
     return residual && desc.layout.kind() != Kind::kStrided ? std::nullopt
                                                             : plain;
   }
@@ -91,14 +91,15 @@ std::optional<Layout> StagedLayout(const Signature& op, const Operand& operand,
 constinit bool known_traps_are_ignored = false;
 
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
-                                 Staging staging) {
+                                 Staging staging, bool on_cpu) {
   if (known_traps_are_ignored && staging == Staging::kNone &&
       !operand.registered)
     return std::nullopt;
-  if (NeedsFullSize(op, operand)) {
+  if (on_cpu && NeedsFullSize(op, operand)) {
     return TensorDesc{operand.desc.type, op.Find(Arg::kDst)->dims};
   }
-  const std::optional<Layout> layout = StagedLayout(op, operand, staging);
+  const std::optional<Layout> layout =
+      StagedLayout(op, operand, staging, on_cpu);
   if (!layout) return std::nullopt;
   return TensorDesc{operand.desc.type, operand.desc.dims, *layout};
 }

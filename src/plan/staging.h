@@ -25,9 +25,10 @@ enum class Staging {
 };
 
 // What `operand`, which is an element of the canonical `op`, is copied to, if
-// it is. Only dim 0 can differ in size.
+// it is. Only dim 0 can differ in size. The faults that are known in finding a
+// post-op's operand are those of CPU kernels, so only a CPU pays for them.
 std::optional<TensorDesc> Staged(const Signature& op, const Operand& operand,
-                                 Staging staging);
+                                 Staging staging, bool on_cpu);
 
 // A view of the 1xCx1... tensor `row` that has it `rows` times over.
 TensorDesc RepeatedRows(const TensorDesc& row, int64_t rows);

@@ -85,6 +85,8 @@ std::string OpOf(Words key) {
 std::string Explain(const store::Miss& miss,
                     std::span<const store::Listed> cached) {
   using Sort = store::Miss::Sort;
+  if (IsCustom(miss.key) && KeylessKey::Is(miss.key))
+    return "it has no key, so it is never cached";
   if (miss.sort == Sort::kNoRoom) return "the limits have no room for it";
   if (miss.sort == Sort::kJoined)
     return "new to this thread or session; already compiled";

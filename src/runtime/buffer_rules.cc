@@ -7,17 +7,20 @@
 
 namespace primcache::runtime {
 
-BufferRules::BufferRules(const ops::Canonical& op)
-    : sizes_(SizesOf(op)), pairs_(PairsOf(op, sizes_)) {}
+BufferRules::BufferRules(const ops::Canonical& op, size_t alignment)
+    : sizes_(SizesOf(op, alignment)), pairs_(PairsOf(op, sizes_)) {}
 
-BufferRules::Sizes BufferRules::SizesOf(const ops::Canonical& op) {
+BufferRules::Sizes BufferRules::SizesOf(const ops::Canonical& op,
+                                        size_t alignment) {
   Sizes sizes(op.positions.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Operand& operand = op.signature.operands[i];
     const size_t bytes = SpanBytes(operand.desc);
-    const int element =
-        bytes == 0 ? 1 : std::max(BitWidth(operand.desc.type) / 8, 1);
-    sizes[op.positions[i]] = {bytes, static_cast<uint8_t>(element - 1),
+    const size_t unit =
+        bytes == 0
+            ? 1
+            : std::max<size_t>(BitWidth(operand.desc.type) / 8, alignment);
+    sizes[op.positions[i]] = {bytes, static_cast<uint8_t>(unit - 1),
                               operand.arg};
   }
   return sizes;
@@ -66,8 +69,12 @@ absl::Status BufferRules::Explain(const Buffer* buffers) const {
       return Invalid("the buffer of ", Name(size.arg), " has ",
                      buffers[i].bytes, " bytes but needs ", size.bytes);
     }
+    const size_t unit = size.alignment_mask + 1;
+    if (unit > sizeof(float))
+      return Invalid("the buffer of ", Name(size.arg), " is not aligned to ",
+                     unit, " bytes, as an XPU needs");
     return Invalid("the buffer of ", Name(size.arg), " is not aligned to its ",
-                   size.alignment_mask + 1, "-byte elements");
+                   unit, "-byte elements");
   }
   for (const Pair& pair : pairs_) {
     if (pair.Accepts(buffers)) continue;

@@ -17,7 +17,8 @@ namespace primcache::runtime {
 // In both methods, `buffers` has one for each operand, in the caller's order.
 class BufferRules {
  public:
-  explicit BufferRules(const ops::Canonical& op);
+  // `alignment` is the engine's.
+  BufferRules(const ops::Canonical& op, size_t alignment);
   // Accepts anything.
   BufferRules() : sizes_(0), pairs_(0) {}
 
@@ -78,7 +79,7 @@ class BufferRules {
 
   using Sizes = absl::FixedArray<Size, 4>;
   using Pairs = absl::FixedArray<Pair, 3>;
-  static Sizes SizesOf(const ops::Canonical& op);
+  static Sizes SizesOf(const ops::Canonical& op, size_t alignment);
   static Pairs PairsOf(const ops::Canonical& op, const Sizes& sizes);
 
   const Sizes sizes_;

@@ -112,7 +112,7 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
   ASSIGN_OR_RETURN(const ops::Canonical op,
                    ops::Canonicalize(Key::Decode(key.words)));
   RETURN_IF_ERROR(ops::CheckLayoutsAreChosen(op.signature));
-  const BufferRules rules(op);
+  const BufferRules rules(op, state.worker().stream().engine()->alignment());
   if (!rules.Accept(buffers)) return rules.Explain(buffers);
 
   const TypedKey canonical(op.signature, state.bits());

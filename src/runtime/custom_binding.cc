@@ -26,6 +26,12 @@ CustomBinding::Known& CustomBinding::Learn(int id) {
 
 absl::StatusOr<dnnl_memory_t> CustomBinding::Bind(const Argument& argument) {
   Known& known = Learn(argument.id);
+  // The handle of a memory object may be a SYCL buffer, and so no address.
+  if ((reinterpret_cast<uintptr_t>(argument.data) & alignment_mask_) != 0) {
+    return Invalid("the buffer of argument ", argument.id,
+                   " is not aligned to ", alignment_mask_ + 1,
+                   " bytes, as an XPU needs");
+  }
   if (argument.memory != nullptr) {
     void* data = nullptr;
     dnnl_memory_get_data_handle(argument.memory, &data);

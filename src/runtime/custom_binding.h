@@ -16,7 +16,9 @@ namespace primcache::runtime {
 class CustomBinding final : public PlanSlot {
  public:
   CustomBinding(Runtime& runtime, const ops::Plan& plan, uint64_t worker)
-      : PlanSlot(runtime, plan), worker_(worker) {
+      : PlanSlot(runtime, plan),
+        worker_(worker),
+        alignment_mask_(plan.target.engine->alignment() - 1) {
     constexpr size_t kUsualArguments = 4;
     bytes = sizeof(*this) + kUsualArguments * ops::kMemoryObjectBytes;
   }
@@ -64,6 +66,7 @@ class CustomBinding final : public PlanSlot {
   absl::StatusOr<dnnl_memory_t> Bind(const Argument& argument);
 
   const uint64_t worker_;
+  const uintptr_t alignment_mask_;
   absl::InlinedVector<Known, 4> known_;
   std::shared_ptr<void> thread_state_;
 };

@@ -4,6 +4,7 @@
 //   shared plan    the same, and then a mark
 //   piece of one   its own signature, target, and then another mark
 //   caller-made    target, Sort, the caller's text, session
+//   keyless        a number that is never used again
 //   blob           target, Sort, part, session, thread, name, input shape
 //   packed weights the version of the registration, the ID of the packing
 //
@@ -116,6 +117,14 @@ class UntypedKey : public Key {
     target.AddTo(*this);
     Add(static_cast<uint64_t>(sort));
   }
+};
+
+// For a primitive that is never looked up. The store only counts it.
+class KeylessKey : public Key {
+ public:
+  explicit KeylessKey(uint64_t number) : Key(OpKind::kCustom) { Add(number); }
+  // Among the keys that start with OpKind::kCustom.
+  static bool Is(std::span<const uint64_t> key) { return key.size() == 2; }
 };
 
 // These are in a store of their own.

@@ -73,7 +73,7 @@ absl::StatusOr<Resolved> Store::Resolve(FrontTable& table,
 absl::StatusOr<Resolved> Store::FindOrMake(FrontTable& table,
                                            const Request& request, Make make,
                                            Bind bind) {
-  while (enabled_) {
+  while (enabled_ && request.cacheable) {
     const auto [node, added] = map_.FindOrAdd(request.key, request.kind);
     if (added) return Lead(node, true, table, request, make, bind);
     if (node->state == State::kMaking && !Await(*node, request.scope.thread))

@@ -45,6 +45,8 @@ struct Request {
   Scope scope;
   // Whether the key names the caller's thread, so the value goes with it.
   bool thread_bound = false;
+  // If false, the value is made and counted, but not kept.
+  bool cacheable = true;
 };
 
 struct Resolved {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "oneapi/dnnl/dnnl.h"
 #include "primcache/c_api.h"
 
 /* The compiles for 20 lengths, or -1 if anything is refused or wrong. */
@@ -75,7 +76,79 @@ static int TransformerOpsAreRight(void) {
   return remove(options.packed_file) == 0 && right && releases == 1;
 }
 
+static int Says(primcache_status status, const char* phrase) {
+  return status != PRIMCACHE_OK && strstr(primcache_last_error(), phrase);
+}
+
+/* Copies to the device, applies a ReLU in the stream's scope, and copies back.
+ */
+static int RunsOn(const primcache_device* device, primcache_stream* stream) {
+  const primcache_options options = {.struct_size = sizeof(options),
+                                     .device_handle = device};
+  primcache_device_info info = {.struct_size = sizeof(info)};
+  int64_t shape[] = {2};
+  float values[] = {-1, 2};
+  const DLTensor host = Of(values, kDLFloat, 1, shape);
+  primcache_context* context = NULL;
+  DLManagedTensor* there = NULL;
+  if (primcache_context_create(&options, &context) ||
+      primcache_device_get_info(device, &info) ||
+      primcache_device_allocate(device, &host, &there))
+    return 0;
+  const DLTensor* x = &there->dl_tensor;
+  DLTensor elsewhere = *x;
+  ++elsewhere.device.device_id;
+  const int right =
+      x->device.device_type == info.dlpack.device_type && x->shape != shape &&
+      x->shape[0] == 2 && !primcache_stream_begin_scope(stream) &&
+      !primcache_stream_copy_to_device(stream, &host, x) &&
+      !primcache_eltwise(context, "eltwise_relu", x, x, 0, 0, NULL) &&
+      Says(primcache_reorder(context, x, &elsewhere, NULL),
+           "dst is not on the stream's device") &&
+      !primcache_stream_copy_to_host(stream, x, &host) &&
+      !primcache_stream_wait(stream) && values[0] == 0 && values[1] == 2 &&
+      !primcache_stream_end_scope() &&
+      Says(primcache_stream_end_scope(), "no stream scope") &&
+      Says(primcache_reorder(context, &elsewhere, x, NULL), "device_id 1") &&
+      Says(primcache_stream_copy_to_host(stream, &elsewhere, &host),
+           "device_id 1") &&
+      !primcache_device_synchronize(device);
+  there->deleter(there);
+  primcache_context_destroy(context);
+  return right;
+}
+
+static int DevicesAreRight(void) {
+  primcache_device* device = NULL;
+  primcache_stream* stream = NULL;
+  int right = Says(primcache_device_select("gpu", &device), "xpu:N") &&
+              !primcache_device_select("auto", &device) &&
+              !primcache_stream_create(device, &stream) &&
+              RunsOn(device, stream);
+  primcache_stream_destroy(stream);
+  primcache_device_destroy(device);
+
+  dnnl_engine_t engine = NULL;
+  dnnl_stream_t native = NULL;
+  if (!right || dnnl_engine_create(&engine, dnnl_cpu, 0) ||
+      dnnl_stream_create(&native, engine, dnnl_stream_in_order))
+    return 0;
+  right = Says(primcache_device_adopt(NULL, &device), "empty") &&
+          Says(primcache_stream_adopt(NULL, &stream), "empty") &&
+          !primcache_device_adopt(engine, &device) &&
+          !primcache_stream_adopt(native, &stream) && RunsOn(device, stream);
+  primcache_stream_destroy(stream);
+  primcache_device_destroy(device);
+  dnnl_stream_destroy(native);
+  dnnl_engine_destroy(engine);
+  return right;
+}
+
 int main(void) {
+  if (!DevicesAreRight()) {
+    printf("a device is wrong; %s\n", primcache_last_error());
+    return 1;
+  }
   if (!TransformerOpsAreRight()) {
     printf("a transformer's op is wrong; %s\n", primcache_last_error());
     return 1;

@@ -1,6 +1,8 @@
 #include "device/onednn_version.h"
+#include "plan/staging.h"
 #include "primcache/custom.h"
 #include "primcache/primcache.h"
+#include "runtime/buffer_rules.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
@@ -48,7 +50,7 @@ TEST(Device, AMissingXpuIsBlamedOnTheBuildOrTheHardware) {
   EXPECT_FAILS(Context().status(), "PRIMCACHE_DEVICE", cause);
 }
 
-TEST(OneDnn, OfAnotherVersionOrRuntimeThanItsHeadersIsAnError) {
+TEST(OneDnn, MayBeNewerThanItsHeadersButNotOlderOrOfAnotherRuntime) {
   dnnl_version_t loaded = *dnnl_version();
   ++loaded.patch;
   EXPECT_OK(device::CheckOneDnn(loaded));
@@ -56,7 +58,12 @@ TEST(OneDnn, OfAnotherVersionOrRuntimeThanItsHeadersIsAnError) {
   EXPECT_FAILS(device::CheckOneDnn(loaded), "for no threads", "libdnnl");
   loaded = *dnnl_version();
   loaded.minor = 99;
-  EXPECT_FAILS(device::CheckOneDnn(loaded), "has loaded oneDNN 3.99");
+  EXPECT_OK(device::CheckOneDnn(loaded));
+  loaded.major = 4;
+  EXPECT_FAILS(device::CheckOneDnn(loaded), "has loaded oneDNN 4.99");
+  loaded = *dnnl_version();
+  loaded.minor = 1;
+  EXPECT_FAILS(device::CheckOneDnn(loaded), "has loaded oneDNN 3.1 ");
 }
 
 TEST(Device, AreListedByTheTool) {
@@ -134,6 +141,46 @@ TEST(Engine, OfTheEmbedderSharesNoEntryWithAnother) {
   EXPECT_EQ(context.GetStats().total.compiles, 2);
   EXPECT_FAILS(AdoptEngine({}), "empty");
   EXPECT_FAILS(AdoptStream({}), "empty");
+}
+
+TEST(Engine, AnOutOfOrderQueueIsRefused) {
+  if (!Device::Select("cpu")->asynchronous()) GTEST_SKIP() << "it needs SYCL";
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  EXPECT_FAILS(
+      AdoptStream(dnnl::stream(engine, dnnl::stream::flags::out_of_order)),
+      "out of order");
+  EXPECT_OK(AdoptStream(dnnl::stream(engine, dnnl::stream::flags::in_order)));
+}
+
+// These two give the rules what an XPU's engine would.
+TEST(Xpu, RefusesABufferThatIsNotAligned) {
+  const auto op =
+      ops::Canonicalize({.kind = OpKind::kReorder,
+                         .operands = {{Arg::kSrc, {DataType::kF32, {4}}},
+                                      {Arg::kDst, {DataType::kF32, {4}}}}});
+  ASSERT_OK(op);
+  alignas(64) float values[32] = {};
+  const auto check = [&](size_t alignment, int dst) {
+    const Buffer buffers[] = {{values, 16}, {values + dst, 16}};
+    return runtime::BufferRules(*op, alignment).Explain(buffers);
+  };
+  EXPECT_OK(check(64, 16));
+  EXPECT_OK(check(1, 20));
+  EXPECT_FAILS(check(64, 20), "dst is not aligned to 64 bytes");
+}
+
+TEST(Xpu, MakesNoCopyForTheFaultOfACpuKernel) {
+  const TensorDesc pixels = {DataType::kF32, {2, 8, 1, 1}};
+  const Signature op = {
+      .kind = OpKind::kBinary,
+      .operands = {{Arg::kSrc, pixels},
+                   {Arg::kSrc, {DataType::kF32, {1, 8, 1, 1}}},
+                   {Arg::kDst, pixels}},
+      .algorithm = Algorithm::kAdd};
+  EXPECT_TRUE(
+      ops::Staged(op, op.operands[1], ops::Staging::kNone, /*on_cpu=*/true));
+  EXPECT_FALSE(
+      ops::Staged(op, op.operands[1], ops::Staging::kNone, /*on_cpu=*/false));
 }
 
 TEST(Engine, OfTheEmbedderCanBeAContextsOwn) {

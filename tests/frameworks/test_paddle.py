@@ -13,12 +13,35 @@ from primcache_paddle import Operators
 
 LIBRARY = str(BUILD / "frameworks/ops/libprimcache_paddle_ops.so")
 OURS = Operators(LIBRARY)
+# The name, alpha and beta that Paddle's fusing passes give a kernel, and Paddle's own op.
 ACTIVATIONS = {
-    "": lambda x: x,
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "swish": functional.swish,
+    ("", 0.0, 0.0): lambda x: x,
+    ("relu", 0.0, 0.0): functional.relu,
+    ("gelu", 0.0, 0.0): functional.gelu,
+    ("swish", 1.0, 0.0): functional.swish,
+    ("abs", 0.0, 0.0): paddle.abs,
+    ("clip", -1.5, 2.5): lambda x: paddle.clip(x, -1.5, 2.5),
+    ("gelu_erf", 0.0, 0.0): functional.gelu,
+    ("gelu_tanh", 0.0, 0.0): lambda x: functional.gelu(x, approximate=True),
+    ("hard_sigmoid", 0.2, 0.4): lambda x: functional.hardsigmoid(x, 0.2, 0.4),
+    ("hard_swish", 1 / 6, 0.5): functional.hardswish,
+    ("leaky_relu", 0.1, 0.0): lambda x: functional.leaky_relu(x, 0.1),
+    ("mish", 0.0, 0.0): functional.mish,
+    ("relu6", 0.0, 6.0): functional.relu6,
+    ("relu6", 6.0, 0.0): functional.relu6,
+    ("sigmoid", 0.0, 0.0): functional.sigmoid,
+    ("sqrt", 0.0, 0.0): paddle.sqrt,
+    ("tanh", 0.0, 0.0): paddle.tanh,
 }
+
+
+@pytest.mark.parametrize("fused", ACTIVATIONS, ids=str)
+def test_a_fused_activation_is_paddles(fused):
+    x = paddle.linspace(0 if fused[0] == "sqrt" else -9, 9, 400).reshape([1, 1, 20, 20])
+    got = OURS.conv2d(x, paddle.ones([1, 1, 1, 1]), 1, 0, *fused)
+    np.testing.assert_allclose(
+        got.numpy(), ACTIVATIONS[fused](x).numpy(), rtol=1e-5, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("session", [0, -1, 7])
@@ -27,14 +50,16 @@ def test_the_operators_agree_with_paddles_from_several_threads(session):
     weight, bias = paddle.randn([96, 40]), paddle.randn([40])
     cases = []
     for size in range(3, 27):
-        name = list(ACTIVATIONS)[size % 4]
+        fused = list(ACTIVATIONS)[size % 4]
         stride, padding = 1 + size % 2, size % 3
         image, rows = paddle.randn([2, 5, 9, size]), paddle.randn([size, 96])
         expected = (
-            ACTIVATIONS[name](functional.conv2d(image, filters, None, stride, padding)),
+            ACTIVATIONS[fused](
+                functional.conv2d(image, filters, None, stride, padding)
+            ),
             functional.linear(rows, weight, bias),
         )
-        cases.append(((image, filters, stride, padding, name), rows, expected))
+        cases.append(((image, filters, stride, padding, *fused), rows, expected))
 
     def serve(thread):
         for convolution, rows, expected in (cases[thread:] + cases[:thread]) * 2:

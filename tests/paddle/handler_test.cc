@@ -100,6 +100,9 @@ TEST(FusedActivation, TakesItsParametersAndRefusesAnUnknownName) {
   };
   EXPECT_EQ(apply("clip", -1, 2), (std::vector<float>{-1, 2}));
   EXPECT_EQ(apply("relu6", 3, {}), (std::vector<float>{0, 3}));
+  EXPECT_EQ(apply("relu6", 3, 0), (std::vector<float>{0, 3}));
+  EXPECT_EQ(apply("relu6", 0, 3), (std::vector<float>{0, 3}));
+  EXPECT_EQ(apply("relu6", 0, 6), (std::vector<float>{0, 5}));
   EXPECT_THROW(apply("selu", 0, {}), paddle::Error);
 }
 

@@ -9,7 +9,7 @@ import primcache
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PACKAGE = Path(primcache.__file__).parent
+PACKAGE = Path(primcache.__file__).resolve().parent
 BLOCKS = [
     match
     for page in (ROOT / "README.md", ROOT / "docs/python.md")

@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "primcache/primcache.h"
 #include "primcache/profiler.h"
+#include "runtime/packed_file.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
@@ -225,26 +227,30 @@ TEST_F(PackedFile, AnotherSortOfFileIsNeverOverwritten) {
 }
 
 // Made by the program in docs/weights.md, with 16 channels, on AVX2.
+// Which layout an op wants depends on the CPU, so the copy is asked for by
+// name.
 TEST_F(PackedFile, OfVersion1IsRead) {
-  Context context({.on_file_error =
-                       [&](const absl::Status& error) {
-                         errors_.emplace_back(error.message());
-                       },
-                   .packed_file = FixturePath("version_1.packed")});
+  constexpr size_t kHeaderBytes = 4096;
+  Serve(2);
+  const auto maker = [](const std::string& file) {
+    const size_t start = file.find(R"("maker")");
+    return file.substr(start, file.find('\n', start) - start);
+  };
+  std::string file = Shell("cat " + Fixture("version_1.packed")).out;
+  // As if this machine had made it.
+  std::string header =
+      absl::StrReplaceAll(file.substr(0, kHeaderBytes),
+                          {{maker(file), maker(folder_.Read("packed"))}});
+  header.resize(kHeaderBytes);
+  runtime::PackedFile opened(
+      folder_.Write("old", file.replace(0, kHeaderBytes, header)),
+      [](const absl::Status& error) { ADD_FAILURE() << error; });
   const std::vector<float> values(size_t{16} * 16 * 9, 0.5F);
-  const Weights weights({values, {16, 16, 3, 3}});
-  std::vector<float> dst(16);
-  ASSERT_OK(Convolution(context,
-                        {values, {1, 16, 3, 3}, Layout::ChannelsLast()},
-                        weights, {dst, {1, 16, 1, 1}}));
-  EXPECT_EQ(dst, std::vector<float>(16, 36));
-  if (errors_.empty()) {
-    EXPECT_EQ(context.GetStats().weights.packs, 0U);
-  } else {
-    EXPECT_TRUE(Contains(
-        errors_[0],
-        R"(was made for {"isa":"cpu_isa_avx2","onednn":"3.13.4"}, and this)"));
-  }
+  const auto copy = std::static_pointer_cast<const float>(opened.Find(
+      "e0a6070138809a532b70734943de1b45 f32:16x16x3x3 f32:16x16x3x3:Acdb16a",
+      values.size() * sizeof(float)));
+  ASSERT_NE(copy, nullptr);
+  EXPECT_TRUE(std::equal(values.begin(), values.end(), copy.get()));
 }
 
 TEST_F(PackedFile, MayBeReplacedWhileItIsMapped) {

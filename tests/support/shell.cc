@@ -45,12 +45,8 @@ std::string Built(std::string_view name) {
   return absl::StrCat(PRIMCACHE_BIN_DIR "/", name);
 }
 
-std::string FixturePath(std::string_view name) {
-  return absl::StrCat(PRIMCACHE_SOURCE_DIR "/tests/fixtures/", name);
-}
-
 std::string Fixture(std::string_view name) {
-  return absl::StrCat("'", FixturePath(name), "'");
+  return absl::StrCat("'" PRIMCACHE_SOURCE_DIR "/tests/fixtures/", name, "'");
 }
 
 std::string SharedData(std::string_view name) {

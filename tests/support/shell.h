@@ -28,8 +28,6 @@ Ran Shell(const std::string& command);
 // The path of a built program or library.
 std::string Built(std::string_view name);
 
-std::string FixturePath(std::string_view name);
-
 // These paths are quoted for the shell.
 std::string Fixture(std::string_view name);
 std::string SharedData(std::string_view name);

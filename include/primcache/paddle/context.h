@@ -1,12 +1,12 @@
-// Paddle's OneDNNContext: blobs, per-thread settings, keys and activations.
+// Paddle's OneDNNContext: blobs, per-thread settings and activations.
 // Include primcache/paddle.h. Everything here is thread-safe.
 
 #ifndef PRIMCACHE_PADDLE_CONTEXT_H_
 #define PRIMCACHE_PADDLE_CONTEXT_H_
 
 #include <atomic>
-#include <charconv>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -15,8 +15,10 @@
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
+#include <vector>
 
 #include "primcache/blobs.h"
+#include "primcache/paddle/opaque.h"
 
 namespace primcache::paddle {
 #pragma GCC visibility push(default)
@@ -36,27 +38,45 @@ class Error : public std::runtime_error {
   absl::Status status_;
 };
 
-// A placeholder for the dnnl::stream that Paddle's kernels pass to execute(). A
-// primitive really runs on the stream that its context uses for the calling
-// thread, and has finished when execute() returns.
-struct Stream {
-  void wait() const {}
+// The stream that Paddle's kernels pass to execute(). A plain dnnl::primitive
+// runs on it. A handler's primitive runs after the work on it, and has finished
+// when execute() returns.
+struct Stream : dnnl::stream {
+  void wait() const {
+    if (*this)
+      dnnl::error::wrap_c_api(dnnl_stream_wait(get()),
+                              "could not wait on the stream");
+  }
 };
+
+class OneDNNContext;
+using TensorNameMap = std::map<std::string, std::vector<std::string>>;
 
 // The calling thread's settings, which OneDNNContext::tls() returns. The
 // session, input shape and shape capacity are the same settings as in
 // primcache/session.h.
 class OneDNNContextThreadLocals {
  public:
-  static constexpr size_t kMKLDNNSessionID_Default = 0;
-  static constexpr size_t kMKLDNNSessionID_CacheClearing = -1;
+  static constexpr size_t kONEDNNSessionID_Default = 0;
+  static constexpr size_t kONEDNNSessionID_CacheClearing = -1;
 
-  static void set_cur_mkldnn_session_id(size_t id) {
+  static void set_cur_onednn_session_id(size_t id) {
     set_cur_session_id(static_cast<SessionId>(id));
   }
-  static size_t get_cur_mkldnn_session_id() {
+  static size_t get_cur_onednn_session_id() {
     return static_cast<size_t>(get_cur_session_id());
   }
+  // The same four, under the names that Paddle had before.
+  static constexpr size_t kMKLDNNSessionID_Default = kONEDNNSessionID_Default;
+  static constexpr size_t kMKLDNNSessionID_CacheClearing =
+      kONEDNNSessionID_CacheClearing;
+  static void set_cur_mkldnn_session_id(size_t id) {
+    set_cur_onednn_session_id(id);
+  }
+  static size_t get_cur_mkldnn_session_id() {
+    return get_cur_onednn_session_id();
+  }
+
   static void set_cur_input_shape_str(std::string_view shape) {
     set_cur_input_shape(shape);
   }
@@ -77,6 +97,14 @@ class OneDNNContextThreadLocals {
   void set_curr_exec(const void* executor) { executor_ = executor; }
   const void* get_curr_exec() const { return executor_; }
 
+  // Kept for the framework's kernels. Until it is set, it equals no layout.
+  void set_cur_paddle_data_layout(Opaque layout) {
+    layout_ = std::move(layout);
+  }
+  const Opaque& get_cur_paddle_data_layout() const { return layout_; }
+
+  // These belong to OneDNNContext::Current(), or to the thread's StreamScope.
+  static const dnnl::engine& get_engine();
   static Stream& get_stream();
 
   blobs::Name NameOf(std::string_view text, int part = 0) const {
@@ -84,6 +112,14 @@ class OneDNNContextThreadLocals {
   }
 
  private:
+  friend class OneDNNContext;
+
+  std::weak_ptr<const OneDNNContext> current_;
+  uint64_t current_id_ = 0;
+  Opaque layout_;
+  std::map<std::string, Opaque> attributes_;
+  TensorNameMap inputs_;
+  TensorNameMap outputs_;
   std::string key_suffix_;
   bool tid_in_key_ = true;
   const void* executor_ = nullptr;
@@ -94,10 +130,47 @@ class OneDNNContext {
   // `context` must outlive this object. All OneDNNContexts that wrap the same
   // context share its blobs.
   explicit OneDNNContext(Context& context = DefaultContext());
+  // Handlers give `place` to the tensors that they allocate.
+  OneDNNContext(Context& context, Opaque place);
 
   static OneDNNContextThreadLocals& tls();
   Context& context() const { return context_; }
-  const dnnl::engine& GetEngine() const { return EngineOf(context_); }
+  const Opaque& GetPlace() const { return place_; }
+
+  // Also makes this the thread's Current().
+  const dnnl::engine& GetEngine() const {
+    if (OneDNNContextThreadLocals& locals = tls(); locals.current_id_ != id_) {
+      locals.current_ = self_;
+      locals.current_id_ = id_;
+    }
+    return EngineOf(context_);
+  }
+  // The one whose GetEngine() this thread called last, if it still exists, or
+  // else one over the default context. It serves the handlers that Paddle gives
+  // only an engine.
+  static const OneDNNContext& Current();
+
+  // What the framework tells the calling thread's next kernel. A getter throws
+  // if the name has not been set.
+  static bool HasDnnAttr(const std::string& name) {
+    return tls().attributes_.contains(name);
+  }
+  static const Opaque& GetDnnAttr(const std::string& name);
+  static void SetDnnAttr(const std::string& name, Opaque value) {
+    tls().attributes_[name] = std::move(value);
+  }
+  static const std::vector<std::string>& GetInputsName(
+      const std::string& input);
+  static const std::vector<std::string>& GetOutputsName(
+      const std::string& output);
+  static void SetInputsName(TensorNameMap names) {
+    tls().inputs_ = std::move(names);
+  }
+  static void SetOutputsName(TensorNameMap names) {
+    tls().outputs_ = std::move(names);
+  }
+  // Forgets the names too.
+  static void ClearDnnAttr();
 
   // `bytes` is the memory that the blob keeps alive, which is charged to the
   // budget. It defaults to the buffer's size for a dnnl::memory, and to
@@ -139,94 +212,26 @@ class OneDNNContext {
                                       const std::type_info& type) const;
 
   Context& context_;
+  const Opaque place_;
+  // Never reused.
+  const uint64_t id_;
+  // It owns nothing, and only tells threads when this object has gone.
+  const std::shared_ptr<const OneDNNContext> self_{this, [](const void*) {}};
   std::atomic<size_t> blocked_clearings_{0};
 };
 
-template <typename T>
-void AppendKey(std::string* key, const T& value);
-
-namespace internal {
-
-// Buffers characters, so that a key is built with few string appends.
-class KeyText {
- public:
-  explicit KeyText(std::string& key) : key_(key) {}
-
-  template <typename T>
-  void Add(const T& value) {
-    // A program may have specialised AppendKey() for a type of its own.
-    if constexpr (std::is_arithmetic_v<T> || std::is_array_v<T> ||
-                  std::is_same_v<T, std::string>) {
-      AddAsUsual(value);
-    } else {
-      Flush();
-      AppendKey(&key_, value);
-    }
-  }
-  template <typename T>
-  void AddAsUsual(const T& value) {
-    if constexpr (std::is_convertible_v<T, std::string_view>) {
-      Add(std::string_view(value).size());
-      AddCharacters(value);
-    } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
-      Add(static_cast<int64_t>(value));
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      if (size_ > kRoom - kLongestNumber) Flush();
-      char* const end =
-          std::to_chars(held_ + size_, held_ + kRoom - 1, value).ptr;
-      *end = ',';
-      size_ = end + 1 - held_;
-    } else {
-      for (const auto& item : value) Add(item);
-      AddCharacters(";");
-    }
-  }
-  void AddCharacters(std::string_view text) {
-    if (text.size() <= kRoom - size_) {
-      size_ += text.copy(held_ + size_, text.size());
-      return;
-    }
-    // `text` may be a part of the key itself.
-    key_.append(std::string(held_, std::exchange(size_, 0)).append(text));
-  }
-  void Flush() { key_.append(held_, std::exchange(size_, 0)); }
-
- private:
-  static constexpr size_t kRoom = 256;
-  static constexpr size_t kLongestNumber = 48;
-
-  std::string& key_;
-  size_t size_ = 0;
-  char held_[kRoom];
-};
-
-}  // namespace internal
-
-// Appends a string, a number, an enum or a container of those to `key`. Values
-// are delimited, so that (1, 23) and (12, 3) make different keys.
-template <typename T>
-void AppendKey(std::string* key, const T& value) {
-  internal::KeyText text(*key);
-  text.AddAsUsual(value);
-  text.Flush();
-}
-
-template <typename... Parts>
-std::string CreateKey(const OneDNNContext&, const Parts&... parts) {
-  std::string key;
-  internal::KeyText text(key);
-  (text.Add(parts), ...);
-  text.AddCharacters(OneDNNContext::tls().get_key_suffix());
-  text.Flush();
-  return key;
-}
-
 // Appends the post-op for one of Paddle's `fuse_activation` names. An empty
 // name appends nothing. If `alpha` or `beta` is left out, it takes the default
-// of Paddle's op with that name.
+// of Paddle's op with that name. relu6 takes its upper bound from `beta` or,
+// if that is 0, from `alpha`.
 void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
                       std::optional<float> alpha = {},
                       std::optional<float> beta = {});
+// Paddle's own form. If `name` is empty, all three come from the attributes
+// fuse_activation, fuse_alpha and fuse_beta.
+void AppendActivation(const OneDNNContext& dev_ctx, dnnl::post_ops& post_ops,
+                      std::string_view name = "", float alpha = 0,
+                      float beta = 0);
 
 #pragma GCC visibility pop
 }  // namespace primcache::paddle

@@ -1,4 +1,5 @@
-// Paddle's OneDNNHandlerT. Include primcache/paddle.h.
+// Paddle's OneDNNHandlerT and OneDNNHandlerNoCachingT. Include
+// primcache/paddle.h.
 //
 // Use a handler, and anything that it returns, only on the thread that made the
 // handler. Threads share primitives but never memory objects, so threads in one
@@ -7,43 +8,21 @@
 #ifndef PRIMCACHE_PADDLE_HANDLER_H_
 #define PRIMCACHE_PADDLE_HANDLER_H_
 
-#include <initializer_list>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <unordered_map>
 #include <utility>
+#include <vector>
 
-#include "primcache/paddle/context.h"
+#include "primcache/paddle/executable.h"
+#include "primcache/paddle/key.h"
 
 namespace primcache::paddle {
 #pragma GCC visibility push(default)
-
-using MemoryPointer = std::shared_ptr<dnnl::memory>;
-
-// Takes the place of a pointer to a oneDNN primitive: call `->execute()` on it.
-// execute() supplies the scratchpad.
-class Executable {
- public:
-  Executable(Context& context, Primitive primitive)
-      : context_(&context), primitive_(std::move(primitive)) {}
-
-  const Executable* operator->() const { return this; }
-  void execute(Stream&, std::initializer_list<Argument> arguments) const {
-    Run(arguments);
-  }
-  void execute(Stream& stream,
-               const std::unordered_map<int, dnnl::memory>& arguments) const;
-
- private:
-  void Run(absl::Span<const Argument> arguments) const;
-
-  Context* context_;
-  Primitive primitive_;
-};
 
 // The part of OneDNNHandlerT that does not depend on its template arguments.
 class HandlerBase {
@@ -60,13 +39,42 @@ class HandlerBase {
   enum Pass { kForward, kBackward, kBackwardWeights };
 
   HandlerBase(const OneDNNContext& dev_ctx, std::string key)
-      : dev_ctx_(dev_ctx), engine_(dev_ctx.GetEngine()), key_(std::move(key)) {}
+      : dev_ctx_(dev_ctx),
+        engine_(dev_ctx.GetEngine()),
+        place_(dev_ctx.GetPlace()),
+        key_(std::move(key)),
+        shared_size_(key_.size()) {}
+  // Without a `key`, nothing is cached under one.
+  HandlerBase(const OneDNNContext& dev_ctx, const dnnl::engine& engine,
+              Opaque place, const std::string* key);
 
   // Returns a memory object over `data` or, without `data`, over a new buffer.
   MemoryPointer AcquireMemoryFromPrimitive(const dnnl::memory::desc& desc,
                                            const void* data) const;
   MemoryPointer AcquireMemoryFromPrimitive(
       const dnnl::memory::desc& desc) const;
+
+  // The same two, but cached for this thread under the key and `suffix`.
+  MemoryPointer AcquireMemoryFromPrimitive(const dnnl::memory::desc& desc,
+                                           const void* data,
+                                           const std::string& suffix) const;
+  MemoryPointer AcquireMemoryFromPrimitive(const dnnl::memory::desc& desc,
+                                           const std::string& suffix) const;
+  // A string literal is a suffix. Any other array of char, and any pointer, is
+  // a buffer.
+  template <typename Char, size_t Size>
+    requires std::is_same_v<Char, const char>
+  MemoryPointer AcquireMemoryFromPrimitive(const dnnl::memory::desc& desc,
+                                           Char (&suffix)[Size]) const {
+    return AcquireMemoryFromPrimitive(desc, std::string(suffix));
+  }
+  // Null unless this thread has cached one under `suffix` that is still there.
+  // A suffix that ends in "_target" also finds persistent weights or a bias.
+  MemoryPointer AcquireMemory(std::string_view suffix) const;
+  MemoryPointer AcquireMemoryFromPrimitive(std::string_view suffix) const {
+    return AcquireMemory(suffix);
+  }
+  void CacheMemory(std::string_view suffix, const MemoryPointer& memory) const;
 
   // Returns `data`, which has the layout `user`, in the layout `target`. It is
   // reordered only if the two differ. Set `is_persistent` for constant weights:
@@ -81,8 +89,17 @@ class HandlerBase {
   void AcquireReorder(const MemoryPointer& from, const MemoryPointer& to) const;
 
   // The remaining methods are for OneDNNHandlerT's own use.
-  static dnnl::primitive_attr WithUserScratchpad(
-      const dnnl::primitive_attr& attributes);
+  struct Conversion {
+    bool persistent = false;
+    // If set, it gives the values to read in place of the caller's.
+    std::function<std::shared_ptr<const void>()> rearrange = {};
+    // If there are any, they multiply the values.
+    std::span<const float> scales = {};
+    int mask = 0;
+  };
+  MemoryPointer Convert(const dnnl::memory::desc& user,
+                        const dnnl::memory::desc& target, const void* data,
+                        std::string_view suffix, const Conversion& how) const;
   bool Find(Pass pass);
   void Make(Pass pass, PrimitiveFactory factory);
   // This thread's copy of the pass's primitive_desc. Null until it is stored.
@@ -99,10 +116,18 @@ class HandlerBase {
 
   const OneDNNContext& dev_ctx_;
   const dnnl::engine& engine_;
+  const Opaque place_;
   const std::string key_;
 
  private:
   struct Frame;
+
+  // The key without the thread. Throws if the handler has none.
+  std::string_view SharedKey() const;
+  std::string OwnKey(std::string_view suffix) const;
+  void Keep(std::string_view suffix, const MemoryPointer& memory,
+            size_t bytes) const;
+  MemoryPointer Persistent(std::string_view suffix) const;
 
   Executable ExecutableOf(Pass pass) const {
     return {dev_ctx_.context(), PrimitiveOf(pass)};
@@ -114,6 +139,7 @@ class HandlerBase {
   [[noreturn, gnu::cold]] void ThrowTooShort(int argument, size_t has,
                                              size_t needs) const;
 
+  const std::optional<size_t> shared_size_;
   std::optional<Primitive> primitives_[3];
   // Each frame is owned by the primitive of the same pass.
   Frame* frames_[3] = {};
@@ -123,6 +149,10 @@ class HandlerBase {
 struct onednn_dummy_primitive {
   struct primitive_desc {};
 };
+
+template <typename Tensor, typename Element>
+concept HoldsElements =
+    requires(const Tensor& tensor) { tensor.template data<Element>(); };
 
 // Derive from this class as in Paddle: if isCached() is false, describe the op
 // with AcquireForwardPrimitiveDescriptor(). The key must include every value
@@ -134,6 +164,24 @@ class OneDNNHandlerT : public HandlerBase {
  public:
   OneDNNHandlerT(const OneDNNContext& dev_ctx, std::string key)
       : HandlerBase(dev_ctx, std::move(key)) {}
+  // Paddle's own form. `key_` then names the thread too, as in Paddle, but
+  // threads still share the primitives.
+  OneDNNHandlerT(const OneDNNContext& dev_ctx, const dnnl::engine& engine,
+                 Opaque place, const std::string& key)
+      : HandlerBase(dev_ctx, engine, std::move(place), &key) {}
+
+  // These take the framework's tensors. An input needs data<T>(), and an output
+  // mutable_data<T>(place, bytes).
+  template <HoldsElements<T> Tensor>
+  MemoryPointer AcquireSrcMemory(const Tensor* src) const {
+    return AcquireMemoryFromPrimitive(DescOf(kForward, DNNL_ARG_SRC),
+                                      src->template data<T>());
+  }
+  template <typename Element = T, HoldsElements<Element> Tensor>
+    requires(!std::is_const_v<Tensor>)
+  MemoryPointer AcquireDstMemory(Tensor* dst) const {
+    return Allocate<Element>(dst, DescOf(kForward, DNNL_ARG_DST));
+  }
 
   // Each buffer must be in the layout that the primitive descriptor expects.
   MemoryPointer AcquireSrcMemory(std::span<const T> src) const {
@@ -150,9 +198,9 @@ class OneDNNHandlerT : public HandlerBase {
     return Point(kForward, DNNL_ARG_DST, std::as_bytes(dst));
   }
   // Allocates a new buffer for dst.
+  template <typename Element = T>
   MemoryPointer AcquireDstMemory() const {
-    return AcquireMemoryFromPrimitive(
-        PrimitiveOf(kForward).ArgumentDesc(DNNL_ARG_DST));
+    return AcquireMemoryFromPrimitive(DescOf(kForward, DNNL_ARG_DST));
   }
   MemoryPointer AcquireDiffDstMemory(std::span<const T> diff_dst) const {
     return Point(kBackward, DNNL_ARG_DIFF_DST, std::as_bytes(diff_dst));
@@ -166,6 +214,28 @@ class OneDNNHandlerT : public HandlerBase {
   }
 
  protected:
+  // For OneDNNHandlerNoCachingT.
+  OneDNNHandlerT(const dnnl::engine& engine, Opaque place)
+      : HandlerBase(OneDNNContext::Current(), engine, std::move(place),
+                    nullptr) {}
+
+  // As in HandlerBase. `rearrange` first makes other values of `data`. If T is
+  // an 8-bit integer and the layouts differ, the reorder multiplies by
+  // `scales`.
+  template <typename F = T>
+  MemoryPointer AcquireMemoryWithReorder(
+      const dnnl::memory::desc& user, const dnnl::memory::desc& target,
+      const void* data, std::string_view suffix, bool is_persistent = false,
+      const std::function<std::shared_ptr<F>(const F*)>& rearrange = {},
+      const std::vector<float>& scales = {}, int mask = 0) const {
+    Conversion how = {.persistent = is_persistent, .mask = mask};
+    if (rearrange)
+      how.rearrange = [&] { return rearrange(static_cast<const F*>(data)); };
+    if (std::is_same_v<T, int8_t> || std::is_same_v<T, uint8_t>)
+      how.scales = scales;
+    return Convert(user, target, data, suffix, how);
+  }
+
   // Once these have found a primitive, the handler can keep using it even if
   // the cache evicts it.
   bool isCached() { return Find(kForward) && Load(kForward, fwd_pd_); }
@@ -198,6 +268,15 @@ class OneDNNHandlerT : public HandlerBase {
   std::shared_ptr<typename TBackwardWeights::primitive_desc> bwd_w_pd_;
 
  private:
+  dnnl::memory::desc DescOf(Pass pass, int argument) const {
+    return PrimitiveOf(pass).ArgumentDesc(argument);
+  }
+  template <typename Element>
+  MemoryPointer Allocate(auto* tensor, const dnnl::memory::desc& desc) const {
+    return AcquireMemoryFromPrimitive(
+        desc, tensor->template mutable_data<Element>(place_, desc.get_size()));
+  }
+
   const typename TForward::primitive_desc& Hint() const {
     PrimitiveOf(kForward);
     return *fwd_pd_;
@@ -221,13 +300,39 @@ class OneDNNHandlerT : public HandlerBase {
     Make(pass,
          [&](const dnnl::engine& engine, dnnl::primitive_attr& attributes) {
            if constexpr (std::is_same_v<First, dnnl::primitive_attr>) {
-             attributes = WithUserScratchpad(first);
+             attributes = internal::WithUserScratchpad(first);
              return Descriptor(engine, rest..., attributes);
            } else {
              return Descriptor(engine, first, rest..., attributes);
            }
          });
     Load(pass, descriptor);
+  }
+};
+
+// A handler with no key. Its primitive is made anew each time, because a key
+// that was guessed could give a wrong result. It runs on this thread's
+// scratchpad, and is counted and profiled in OneDNNContext::Current().
+template <typename T, typename TForward,
+          typename TBackward = onednn_dummy_primitive,
+          typename TBackwardWeights = onednn_dummy_primitive>
+class OneDNNHandlerNoCachingT
+    : public OneDNNHandlerT<T, TForward, TBackward, TBackwardWeights> {
+ public:
+  OneDNNHandlerNoCachingT(const dnnl::engine& engine, Opaque place)
+      : OneDNNHandlerT<T, TForward, TBackward, TBackwardWeights>(
+            engine, std::move(place)) {}
+
+ protected:
+  // With no key, nothing can persist.
+  template <typename F = T>
+  MemoryPointer AcquireMemoryWithReorder(
+      const dnnl::memory::desc& user, const dnnl::memory::desc& target,
+      const void* data, bool /*is_persistent*/ = false,
+      const std::function<std::shared_ptr<F>(const F*)>& rearrange = {}) const {
+    return OneDNNHandlerT<T, TForward, TBackward, TBackwardWeights>::
+        AcquireMemoryWithReorder(user, target, data, "a tensor",
+                                 /*is_persistent=*/false, rearrange);
   }
 };
 

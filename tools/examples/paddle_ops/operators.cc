@@ -43,12 +43,14 @@ std::vector<paddle::Tensor> Conv2d(const paddle::Tensor& input,
                                    const std::string& name,
                                    const std::vector<int64_t>& strides,
                                    const std::vector<int64_t>& paddings,
-                                   const std::string& activation) {
+                                   const std::string& activation, float alpha,
+                                   float beta) {
   return Reporting([&] {
     const float* const x = Floats(input, 4);
     const float* const w = Floats(filter, 4);
     const primcache::examples::Conv2dAttributes attributes = {
-        name, input.shape(), filter.shape(), strides, paddings, activation};
+        name,     input.shape(), filter.shape(), strides,
+        paddings, activation,    alpha,          beta};
     paddle::Tensor output = paddle::experimental::empty(
         attributes.OutputDims(), input.dtype(), input.place());
     primcache::examples::Conv2dKernel(DeviceContext(), x, w, attributes,
@@ -83,7 +85,8 @@ std::vector<paddle::Tensor> Linear(const paddle::Tensor& input,
 PD_BUILD_OP(primcache_conv2d)
     .Inputs({"Input", "Filter"})
     .Attrs({"name: std::string", "strides: std::vector<int64_t>",
-            "paddings: std::vector<int64_t>", "activation: std::string"})
+            "paddings: std::vector<int64_t>", "activation: std::string",
+            "alpha: float", "beta: float"})
     .Outputs({"Output"})
     .SetKernelFn(PD_KERNEL(Conv2d));
 
@@ -96,7 +99,7 @@ PD_BUILD_OP(primcache_linear)
 // For Python: the calling thread's session, as a predictor would set it.
 extern "C" void PrimcacheSetSession(int64_t session, const char* input_shape,
                                     int shape_capacity) {
-  OneDNNContext::tls().set_cur_mkldnn_session_id(session);
+  OneDNNContext::tls().set_cur_onednn_session_id(session);
   OneDNNContext::tls().set_cur_input_shape_str(input_shape);
   OneDNNContext::tls().set_cur_input_shape_cache_capacity(shape_capacity);
 }

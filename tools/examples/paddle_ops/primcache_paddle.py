@@ -28,8 +28,10 @@ class Operators:
         stride: int = 1,
         padding: int = 0,
         activation: str = "",
+        alpha: float = 0.0,
+        beta: float = 0.0,
     ) -> paddle.Tensor:
-        attributes = weight.name, [stride] * 2, [padding] * 2, activation
+        attributes = weight.name, [stride] * 2, [padding] * 2, activation, alpha, beta
         return paddle._C_ops._run_custom_op("primcache_conv2d", x, weight, *attributes)[
             0
         ]
