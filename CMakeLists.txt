@@ -31,9 +31,8 @@ include(tools/cmake/compiler.cmake)
 include(tools/cmake/layers.cmake)
 
 # The command-line tool is a third of a sanitizer build's time, and has little to
-# do with threads. So the two builds that are about those leave it out.
-if(PRIMCACHE_SANITIZER STREQUAL "thread" OR
-   (PRIMCACHE_SANITIZER AND PRIMCACHE_ONEDNN_THREADS STREQUAL "THREADPOOL"))
+# do with threads.
+if(PRIMCACHE_SANITIZER STREQUAL "thread")
   set(PRIMCACHE_TOOL_IS_LEFT_OUT ON)
 endif()
 

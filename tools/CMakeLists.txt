@@ -7,7 +7,8 @@ add_library(primcache_cli_parts STATIC ${cli_sources})
 target_include_directories(primcache_cli_parts PUBLIC .)
 target_link_libraries(primcache_cli_parts PUBLIC primcache absl::cleanup
   absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
-  ftxui::component nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  ftxui::component nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB LibArchive::LibArchive
+  ${PRIMCACHE_ARCHIVE_NEEDS} ${CMAKE_DL_LIBS})
 
 add_executable(primcache_cli cli/main.cc)
 set_target_properties(primcache_cli PROPERTIES OUTPUT_NAME primcache ENABLE_EXPORTS ON)

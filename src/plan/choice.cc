@@ -61,22 +61,23 @@ absl::StatusOr<Choice> Try(const Signature& signature,
       if (index == Builder::kZeros || !choice.staged[index]) continue;
       const dnnl::memory::desc wanted = choice.DescOf(id);
       const Operand& given = signature.operands[index];
+      // This throws if oneDNN lacks the layout, and so cannot copy it either.
+      const dnnl::memory::desc own = Native(given.desc);
       const bool usual = given.desc.layout.kind() != Layout::Kind::kStrided &&
                          IsFloat(given.desc.type);
       const bool repeated = given.desc.dims != choice.staged[index]->dims;
-      if (choice.staged[index]->layout == Layout::Any() &&
-          Native(given.desc) == wanted) {
+      if (choice.staged[index]->layout == Layout::Any() && own == wanted) {
         if (!given.registered) choice.staged[index].reset();
         built = wanted;
         continue;
       }
       choice.copies |= !given.registered;
       if (usual || repeated || wanted.is_zero() ||
-          (given.registered && Native(given.desc) == wanted))
+          (given.registered && own == wanted))
         continue;
       // oneDNN cannot copy these to every layout that it asks for.
       [[maybe_unused]] const dnnl::reorder::primitive_desc possible(
-          engine, Native(given.desc), engine, wanted);
+          engine, own, engine, wanted);
     }
     return std::move(choice);
   });

@@ -1,5 +1,6 @@
 #include "python/array.h"
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -53,19 +54,23 @@ Tensor TensorOf(const DLTensor& array, std::string_view name) {
 DLPackDLTensorFromPyObjectNoSync QuickViewOf(nb::handle object) {
   static const nb::handle name =
       PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  // A failed look-up is slow, so the last type that had none is remembered.
-  static const void* without = nullptr;
-  if (object.type().ptr() == without) return nullptr;
+  // A look-up is slow, so the first types are remembered, and kept alive.
+  static constinit std::pair<PyObject*, DLPackDLTensorFromPyObjectNoSync>
+      known[8] = {};
+  auto* place = std::ranges::find_if(known, [&](const auto& one) {
+    return one.first == object.type().ptr() || one.first == nullptr;
+  });
+  if (place != std::end(known) && place->first != nullptr) return place->second;
   const nb::object table = nb::getattr(object.type(), name, nb::none());
-  if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") == 0) {
-    without = object.type().ptr();
-    return nullptr;
+  DLPackDLTensorFromPyObjectNoSync view = nullptr;
+  if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") != 0) {
+    const auto* api = static_cast<const DLPackExchangeAPI*>(
+        PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+    if (api->header.version.major == DLPACK_MAJOR_VERSION)
+      view = api->dltensor_from_py_object_no_sync;
   }
-  const auto* api = static_cast<const DLPackExchangeAPI*>(
-      PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
-  return api->header.version.major == DLPACK_MAJOR_VERSION
-             ? api->dltensor_from_py_object_no_sync
-             : nullptr;
+  if (place != std::end(known)) *place = {object.type().inc_ref().ptr(), view};
+  return view;
 }
 
 }  // namespace

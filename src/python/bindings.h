@@ -4,11 +4,16 @@
 #define PRIMCACHE_PYTHON_BINDINGS_H_
 
 #include "nanobind/nanobind.h"
+#include "primcache/signature.h"
 
 namespace primcache::python {
 
 void BindOps(nanobind::module_& module);
+void BindShortcut(nanobind::module_& module);
 void BindStamp(nanobind::module_& module);
+
+// Of a primcache._native.Op.
+const Signature& AttributesOf(nanobind::handle op);
 
 }  // namespace primcache::python
 

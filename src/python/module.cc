@@ -175,6 +175,7 @@ NB_MODULE(_native, module) {
       absl::StrCat(PRIMCACHE_VERSION_MAJOR, ".", PRIMCACHE_VERSION_MINOR, ".",
                    PRIMCACHE_VERSION_PATCH);
   python::BindOps(module);
+  python::BindShortcut(module);
   python::BindStamp(module);
   python::BindManifest(module);
   python::BindContext(module);

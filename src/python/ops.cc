@@ -138,6 +138,10 @@ nb::tuple DescribeArray(nb::handle object, std::string_view name) {
 
 }  // namespace
 
+const Signature& AttributesOf(nb::handle op) {
+  return nb::cast<const Op&>(op).attributes;
+}
+
 void BindOps(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def("__init__", MakeOp, "kind"_a, "args"_a, "post_ops"_a = nb::tuple(),

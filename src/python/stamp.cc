@@ -1,4 +1,4 @@
-// Tells whether PyTorch's parameters have changed since they were packed.
+#include "python/stamp.h"
 
 #include <algorithm>
 #include <cstring>
@@ -37,33 +37,33 @@ size_t HashOfSamples(const Tensor& tensor) {
       std::string_view(reinterpret_cast<char*>(samples), sizeof(samples)));
 }
 
-// One hash of where the tensors are, and one of what they hold.
-nb::tuple Stamp(const nb::args& tensors) {
+}  // namespace
+
+void Stamp::Add(nb::handle tensor) {
   static const nb::handle is_inference =
       PyUnicode_InternFromString("is_inference");
   static const nb::handle version = PyUnicode_InternFromString("_version");
-  size_t where = 0;
-  size_t what = 0;
-  for (const nb::handle object : tensors) {
-    where = absl::HashOf(where);
-    if (object.is_none()) continue;
-    const Array array(object, "a parameter");
-    const TensorDesc& desc = array.tensor().desc();
-    if (desc.type != DataType::kF32) Refuse("a parameter is not float32");
-    where = absl::HashOf(where, array.tensor().data());
-    for (int64_t size : desc.dims) where = absl::HashOf(where, size);
-    for (int64_t stride : desc.layout.strides())
-      where = absl::HashOf(where, stride);
-    // What was made in inference mode has no version.
-    const bool counted = !nb::cast<bool>(object.attr(is_inference)());
-    what = absl::HashOf(what, HashOfSamples(array.tensor()),
-                        counted ? nb::cast<int64_t>(object.attr(version)) : 0);
-  }
-  return nb::make_tuple(where, what);
+  where = absl::HashOf(where);
+  if (tensor.is_none()) return;
+  const Array array(tensor, "a parameter");
+  const TensorDesc& desc = array.tensor().desc();
+  if (desc.type != DataType::kF32) Refuse("a parameter is not float32");
+  where = absl::HashOf(where, array.tensor().data());
+  for (int64_t size : desc.dims) where = absl::HashOf(where, size);
+  for (int64_t stride : desc.layout.strides())
+    where = absl::HashOf(where, stride);
+  // What was made in inference mode has no version.
+  const bool counted = !nb::cast<bool>(tensor.attr(is_inference)());
+  what = absl::HashOf(what, HashOfSamples(array.tensor()),
+                      counted ? nb::cast<int64_t>(tensor.attr(version)) : 0);
 }
 
-}  // namespace
-
-void BindStamp(nb::module_& module) { module.def("stamp", Stamp); }
+void BindStamp(nb::module_& module) {
+  module.def("stamp", [](const nb::args& tensors) {
+    Stamp stamp;
+    for (const nb::handle tensor : tensors) stamp.Add(tensor);
+    return nb::make_tuple(stamp.where, stamp.what);
+  });
+}
 
 }  // namespace primcache::python

@@ -159,6 +159,7 @@ TEST(Logs, AsPeopleHaveThemGiveTheResultOfTheCleanFile) {
     const std::string pipe =
         absl::StrCat("cat ", kLog, " | ", filter, " | primcache ");
     Json stats = AsJson(pipe + "stats -");
+    stats.erase("other_lines");
     return std::pair(std::move(stats),
                      AsJson(pipe + "replay --checksum -")["checksum"]);
   };
@@ -287,7 +288,20 @@ TEST(Advise, SharedShapesOnlyWhereShapesVary) {
   const Folder folder;
   std::vector<int> lengths(300);
   std::iota(lengths.begin(), lengths.end(), 1);
-  const std::string log = folder.Write("many", LogOf(lengths));
+  // Advice on a log must be for layers that primcache.torch takes.
+  EXPECT_EQ(
+      std::ranges::count(Topics(AsJson("primcache advise " +
+                                       folder.Write("relu", LogOf(lengths)))),
+                         "shapes"),
+      0);
+  const std::string log = folder.Write(
+      "many",
+      absl::StrReplaceAll(LogOf(lengths),
+                          {{"eltwise,jit:avx2", "matmul,brg"},
+                           {"data:f32::blocked:ab::f0,,alg:eltwise_relu",
+                            "src:f32::blocked:ab::f0 wei:f32::blocked:ab::f0 "
+                            "dst:f32::blocked:ab::f0,,"},
+                           {"x8,", "x8:8x8,"}}));
   const Json many = AsJson("primcache advise " + log);
   EXPECT_EQ(many["shared"]["shared_signatures"], 300);
   EXPECT_EQ(many["shared"]["compiles"],

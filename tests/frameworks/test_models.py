@@ -70,11 +70,9 @@ def test_outputs_match(name):
     for size in 7, 70:
         inputs = inputs_of(size)
         got, expected = ours(**inputs)[0], theirs(**inputs)[0]
-        # The outputs of distilgpt2 and whisper reach 100, where a float's step is 1e-5.
-        torch.testing.assert_close(
-            got, expected, rtol=0, atol=1e-4 * max(1, expected.abs().max())
-        )
-        print(name, (got - expected).abs().max(), expected.abs().max())
+        # The outputs of distilgpt2 and whisper pass 100, where a float's step is 1e-5.
+        limit = 1e-3 if name in ("distilgpt2", "whisper") else 1e-4
+        torch.testing.assert_close(got, expected, rtol=0, atol=limit)
     layers = [
         layer
         for layer in explain(ours)

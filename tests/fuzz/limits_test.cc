@@ -41,7 +41,7 @@ TEST(Limits, EndlessLinesValuesAndNestingAreRefused) {
   EXPECT_TRUE(Contains(Capped("(printf onednn_verbose,exec,; " + endless +
                               "x) | primcache stats -")
                            .err,
-                       "cannot be read is line 1"));
+                       "line 1 of standard input is skipped"));
   EXPECT_TRUE(Contains(Capped("(printf '{\"primcache_snapshot\":'; " + endless +
                               "[) | primcache stats -")
                            .err,

@@ -19,16 +19,18 @@ compile=(build/clang/bin/clang++ -std=c++20 -O1 -gline-tables-only -DNDEBUG -DND
   '-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute,function,vptr'
   -Iinclude -Isrc -Itools -Itests ${prefix:+-isystem "$prefix/include"})
 for source in src/signature/{text,layout,names}.cc src/runtime/manifest.cc src/ops/{check,window,convolution}.cc \
-  tools/cli/{log,analysis}/*.cc tools/cli/replay/{workload,problem_list}.cc tests/fuzz/parsers.cc; do
+  tools/cli/{log,analysis}/*.cc tools/cli/replay/{workload,problem_list}.cc tools/cli/run/splitter.cc tests/fuzz/parsers.cc; do
   object=$work/objects/${source//\//_}.o
   [[ $object -nt $source && $object -nt build/tools/libprimcache_cli_parts.a ]] || printf '%s -o %s\n' "$source" "$object"
 done | xargs --no-run-if-empty --max-procs "$jobs" --max-lines=1 "${compile[@]}" -fsanitize=fuzzer-no-link -c
 read -ra libraries < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --libs build/primcache.pc zlib)
+libraries+=(-larchive)
 "${compile[@]}" -fsanitize=fuzzer "$work"/objects/*.o build/tools/libprimcache_cli_parts.a -Lbuild/src \
   "${libraries[@]/-fopenmp/-lgomp}" ${prefix:+"-Wl,-rpath,$prefix/lib"} -o "$work/fuzzer"
 
 # Small seeds: a few lines of each sort of file.
 for name in small.log old_formats.log; do split --lines 3 "tests/fixtures/$name" "$work/corpus/$name-"; done
+cp tests/fixtures/reported/*.{log,xz,zip} "$work/corpus"
 sed -n '2,$s/^[0-9]* //p' tests/fixtures/version_1.manifest | split --lines 1 --filter "tr -d '\n' >\$FILE" - "$work/corpus/signature-"
 sed -n '1,4p;$p' tests/fixtures/version_1.manifest >"$work/corpus/manifest"
 sed -n '1,9p;$p' tests/fixtures/trace_v1.json | sed '9s/,$//' >"$work/corpus/trace"

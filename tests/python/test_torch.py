@@ -392,3 +392,29 @@ assert len(os.listdir("/proc/self/task")) == before
 assert len({{line.split()[-1] for line in open("/proc/self/maps") if "omp" in line.rpartition("/lib")[2][:4]}}) == 1
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_linear_layer_notices_each_change_after_its_usual_calls():
+    theirs = nn.Linear(8, 4)
+    ours, x = optimize(copy.deepcopy(theirs)), torch.randn(3, 2, 8)
+
+    def check(x):
+        for _ in range(3):
+            torch.testing.assert_close(ours(x), theirs(x))
+
+    with torch.no_grad():
+        for view in x, x[0], x[0, 0], x.transpose(0, 1), x[:0]:
+            check(view)
+        for layer in ours, theirs:
+            layer.weight[1, 3] = 5
+            layer.bias.data += 1
+        check(x)
+        with torch.autocast("cpu"):
+            assert ours(x).dtype is torch.bfloat16
+        with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+            ours(x[..., :7].contiguous())
+    with torch.enable_grad():
+        assert ours(x).requires_grad
+    with torch.no_grad():
+        ours.double(), theirs.double()
+        check(x.double())

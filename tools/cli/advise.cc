@@ -27,7 +27,31 @@ Json FamilyAsJson(const Family& family) {
           {"estimated_bytes", family.bytes}};
 }
 
-std::string AsJson(const Advice& advice) {
+std::string AsText(const Advice& advice) {
+  std::string text = absl::StrCat(
+      CurveTable(advice).Text(), Paragraph(advice.check.verdict), "\n",
+      FormatCount(advice.activity.distinct_signatures), " signatures in ",
+      FormatCount(advice.families.size()), " families; the largest:\n",
+      FamiliesTable(advice, 5).Text());
+  if (!advice.bucketing.empty())
+    absl::StrAppend(&text, "\n",
+                    Paragraph("Padding the input (" + advice.input + "):"),
+                    BucketingTable(advice).Text());
+  const Sharing& shared = advice.sharing;
+  absl::StrAppend(
+      &text, "\n",
+      Paragraph(absl::StrCat(
+          "With shared shapes: ", FormatCount(shared.compiles),
+          " compiles and about ", FormatBytes(shared.bytes), ". ",
+          FormatCount(shared.shared_signatures),
+          " signatures would share primitives, and ",
+          FormatCount(shared.unshared_signatures), " would keep their own.")));
+  return absl::StrCat(text, "\n", RecommendationsAsText(advice));
+}
+
+}  // namespace
+
+std::string AdviceAsJson(const Advice& advice) {
   const ModelCheck& check = advice.check;
   Json json = {{"curve", Json::array()},
                {"model",
@@ -40,7 +64,7 @@ std::string AsJson(const Advice& advice) {
                  {"nested_hidden", check.nested_hidden},
                  {"verdict", check.verdict}}},
                {"distinct_signatures", advice.activity.distinct_signatures},
-               {"skipped_lines", advice.activity.damage.unreadable_lines},
+               {"skipped_lines", advice.activity.damage.skipped_lines()},
                {"families", Json::array()},
                {"input", advice.input},
                {"bucketing", Json::array()},
@@ -79,29 +103,9 @@ std::string AsJson(const Advice& advice) {
   return ToText(json);
 }
 
-std::string AsText(const Advice& advice) {
-  std::string text = absl::StrCat(
-      CurveTable(advice).Text(), Paragraph(advice.check.verdict), "\n",
-      FormatCount(advice.activity.distinct_signatures), " signatures in ",
-      FormatCount(advice.families.size()), " families; the largest:\n",
-      FamiliesTable(advice, 5).Text());
-  if (!advice.bucketing.empty())
-    absl::StrAppend(&text, "\n",
-                    Paragraph("Padding the input (" + advice.input + "):"),
-                    BucketingTable(advice).Text());
-  const Sharing& shared = advice.sharing;
-  absl::StrAppend(
-      &text, "\n",
-      Paragraph(absl::StrCat(
-          "With shared shapes: ", FormatCount(shared.compiles),
-          " compiles and about ", FormatBytes(shared.bytes), ". ",
-          FormatCount(shared.shared_signatures),
-          " signatures would share primitives, and ",
-          FormatCount(shared.unshared_signatures), " would keep their own.")));
-  absl::StrAppend(&text, "\n",
-                  advice.recommendations.empty()
-                      ? "Nothing here is worth changing.\n"
-                      : "");
+std::string RecommendationsAsText(const Advice& advice) {
+  if (advice.recommendations.empty()) return Paragraph(NoAdvice(advice));
+  std::string text;
   int number = 0;
   for (const Recommendation& one : advice.recommendations)
     absl::StrAppend(&text, Paragraph(absl::StrCat(++number, ". ", one.text)),
@@ -109,7 +113,11 @@ std::string AsText(const Advice& advice) {
   return text;
 }
 
-}  // namespace
+std::string_view NoAdvice(const Advice& advice) {
+  return advice.activity.knows_times
+             ? "Nothing here is worth changing."
+             : "The log has no times, so no gain in time can be predicted.";
+}
 
 Table CurveTable(const Advice& advice) {
   Table table("rrrrr");
@@ -152,7 +160,7 @@ absl::Status Advise(const AdviceOptions& options, bool json) {
   TRY(Assign(advice, MakeAdvice(options)));
   for (const std::string& warning : advice.activity.damage.warnings)
     Say(warning);
-  std::cout << (json ? AsJson(advice) : AsText(advice));
+  std::cout << (json ? AdviceAsJson(advice) : AsText(advice));
   return absl::OkStatus();
 }
 

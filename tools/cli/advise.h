@@ -13,6 +13,11 @@ namespace primcache::cli {
 
 absl::Status Advise(const AdviceOptions& options, bool json);
 
+std::string AdviceAsJson(const Advice& advice);
+std::string RecommendationsAsText(const Advice& advice);
+// What to say if there is no recommendation.
+std::string_view NoAdvice(const Advice& advice);
+
 // Each has a heading in its first row.
 Table CurveTable(const Advice& advice);
 Table FamiliesTable(const Advice& advice, size_t most_rows);

@@ -66,7 +66,8 @@ Workload BuiltInOps(Context& context) {
   for (std::string_view pattern : kOps) {
     for (int size = 3; size < 400; size += 5) {
       const std::string text = absl::Substitute(pattern, size);
-      builder.Add(text, [&] { return RebuiltOp{*ParseSignature(text), {}}; });
+      builder.Add(text,
+                  [&](Types) { return RebuiltOp{*ParseSignature(text), {}}; });
     }
   }
   return builder.Take();

@@ -15,10 +15,12 @@
 #include "absl/strings/strip.h"
 #include "cli/advise.h"
 #include "cli/devices.h"
+#include "cli/diff.h"
 #include "cli/footprint.h"
 #include "cli/manifest.h"
 #include "cli/replay/replay.h"
 #include "cli/report/report.h"
+#include "cli/run/run.h"
 #include "cli/stats.h"
 #include "cli/terminal.h"
 #include "cli/top/top.h"
@@ -117,7 +119,7 @@ void AddReplay(CLI::App& parent, Command& command) {
   CLI::App& app = *parent.add_subcommand(
       "replay", "Run the ops of a ONEDNN_VERBOSE log through the cache");
   app.add_option("FILE", options.files,
-                 "Logs, plain or gzipped, or - for standard input")
+                 "Logs, plain or compressed, or - for standard input")
       ->required();
   AddValue(app, "--threads", "N", options.threads, Between(1, kMaxThreads),
            "Threads that each run the whole file (1)");
@@ -144,6 +146,8 @@ void AddReplay(CLI::App& parent, Command& command) {
            Between<int64_t>(1, std::numeric_limits<int>::max()),
            "Override the problems' minibatch")
       ->needs(shapes);
+  app.add_flag("--nearest-type", options.nearest_type,
+               "Run in f32 what this device cannot run in its logged type");
   app.add_flag("--baseline", options.baseline,
                "Also run the ops through oneDNN's own cache");
   app.add_flag("--checksum", options.checksum,
@@ -229,6 +233,33 @@ void AddReport(CLI::App& parent, Command& command) {
   app.callback([&] { command = [] { return Report(options, output); }; });
 }
 
+void AddRun(CLI::App& parent, Command& command, int& exit_status) {
+  static RunOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "run",
+      "Run a program with oneDNN's log on, and end with statistics and advice");
+  app.add_option("PROGRAM", options.command,
+                 "After --, the program and its arguments")
+      ->required();
+  app.add_option("--log", options.log, "Save the log too")->type_name("FILE");
+  AddJson(app, options.json);
+  app.positionals_at_end();
+  app.callback([&] { command = [&] { return Run(options, exit_status); }; });
+}
+
+void AddDiff(CLI::App& parent, Command& command) {
+  static DiffOptions options;
+  CLI::App& app = *parent.add_subcommand(
+      "diff", "Show where one run lost time against another, and why");
+  app.add_option("A", options.before, "The log or trace from before")
+      ->required();
+  app.add_option("B", options.after, "The one from after")->required();
+  AddValue(app, "--top", "N", options.top, Between<size_t>(1),
+           "How many changes and ops to list (10)");
+  AddJson(app, options.json);
+  app.callback([&] { command = [] { return Diff(options); }; });
+}
+
 void AddTop(CLI::App& parent, Command& command) {
   static std::string file;
   static bool once = false;
@@ -287,9 +318,12 @@ int Main(int argc, char** argv) {
   Command command = [&] { return Replay(built_in); };
   CLI::Option* json = app.add_flag(
       "--json", built_in.json, "Print the built-in replay as one JSON object");
+  int exit_status = 0;
+  AddRun(app, command, exit_status);
   AddStats(app, command);
   AddAdvise(app, command);
   AddReport(app, command);
+  AddDiff(app, command);
   AddTop(app, command);
   AddReplay(app, command);
   AddManifest(app, command);
@@ -309,9 +343,9 @@ int Main(int argc, char** argv) {
   if (!std::cout.flush()) {
     status.Update(absl::DataLossError("cannot write to standard output"));
   }
-  if (status.ok()) return 0;
+  if (status.ok()) return exit_status;
   Say(status.message());
-  return kFailed;
+  return exit_status != 0 ? exit_status : kFailed;
 }
 
 }  // namespace

@@ -20,9 +20,15 @@ std::optional<double> HitRate(const Activity& activity, const Totals& totals) {
          static_cast<double>(totals.hits + totals.misses);
 }
 
-// A snapshot does not time executions.
+// A snapshot does not time executions, or count the misses of one op.
+bool IsSnapshot(const Activity& activity) {
+  return activity.source == FileSort::kSnapshot;
+}
 bool Timed(const Activity& activity) {
-  return activity.source != FileSort::kSnapshot;
+  return !IsSnapshot(activity) && activity.knows_times;
+}
+Json SecondsAsJson(const Activity& activity, double seconds) {
+  return activity.knows_times ? Json(seconds) : Json();
 }
 
 // The costliest first.
@@ -62,49 +68,11 @@ Json TotalsAsJson(const Activity& activity, const Totals& totals,
                {"hit_rate", rate ? Json(*rate) : Json()},
                {"first_time_misses", known(totals.first_time_misses)},
                {"misses_after_eviction", known(totals.misses_after_eviction)},
-               {"compile_seconds", known(totals.compile_seconds)},
+               {"compile_seconds",
+                known(SecondsAsJson(activity, totals.compile_seconds))},
                {"execute_seconds",
                 Timed(activity) ? Json(totals.execute_seconds) : Json()}});
   return json;
-}
-
-std::string AsJson(const Activity& activity, size_t top) {
-  const auto list = [&](const Ops& ops, size_t most) {
-    Json items = Json::array();
-    for (const SeenOp* op : std::span(ops).first(std::min(most, ops.size()))) {
-      Json item = TotalsAsJson(activity, op->totals,
-                               {{"kind", op->kind},
-                                {"implementation", op->implementation},
-                                {"signature", op->signature}});
-      for (const char* key :
-           {"hits", "misses", "first_time_misses", "misses_after_eviction"}) {
-        if (!Timed(activity)) item[key] = nullptr;
-      }
-      items.push_back(std::move(item));
-    }
-    return items;
-  };
-
-  Json json = TotalsAsJson(activity, activity.total,
-                           {{"source", NameOf(activity.source)}});
-  const Lists lists(activity);
-  json.update(
-      {{"reorder_seconds", activity.reorder_seconds},
-       {"distinct_signatures", activity.distinct_signatures},
-       {"skipped_lines", activity.damage.unreadable_lines},
-       {"estimated_bytes", activity.bytes},
-       {"by_kind", Json::array()},
-       {"by_session", Json::array()},
-       {"costliest", list(lists.all, top)},
-       {"reference_kernels", list(lists.reference, lists.reference.size())},
-       {"repacked_weights", list(lists.repacking, lists.repacking.size())},
-       {"remarks", activity.remarks}});
-  for (const auto& [kind, totals] : activity.by_kind)
-    json["by_kind"].push_back(TotalsAsJson(activity, totals, {{"kind", kind}}));
-  for (const auto& [id, totals] : activity.by_session)
-    json["by_session"].push_back(
-        TotalsAsJson(activity, totals, {{"session", id}}));
-  return ToText(json);
 }
 
 class TotalsTable {
@@ -114,16 +82,17 @@ class TotalsTable {
     table_.Add({"runs", "misses", "compiling", "running", std::move(heading)});
   }
 
-  // A snapshot does not count the misses of one op.
   void AddOp(const SeenOp& op) {
-    Add(ShortName(op), op.totals, Timed(activity_));
+    Add(ShortName(op), op.totals, !IsSnapshot(activity_));
   }
   void Add(const std::string& name, const Totals& totals,
            bool has_misses = true) {
     const bool known = activity_.knows_hits;
     table_.Add({FormatCount(totals.executions),
                 known && has_misses ? FormatCount(totals.misses) : "?",
-                known ? FormatSeconds(totals.compile_seconds) : "?",
+                known && activity_.knows_times
+                    ? FormatSeconds(totals.compile_seconds)
+                    : "?",
                 Timed(activity_) ? FormatSeconds(totals.execute_seconds) : "?",
                 Clipped(name, 110)});
   }
@@ -163,7 +132,62 @@ auto Costliest(const Map& map, size_t most) {
   return rows;
 }
 
-std::string AsText(const Activity& activity, size_t top) {
+}  // namespace
+
+std::string StatsAsJson(const Activity& activity, size_t top) {
+  const auto list = [&](const Ops& ops, size_t most) {
+    Json items = Json::array();
+    for (const SeenOp* op : std::span(ops).first(std::min(most, ops.size()))) {
+      Json item = TotalsAsJson(activity, op->totals,
+                               {{"kind", op->kind},
+                                {"implementation", op->implementation},
+                                {"signature", op->signature}});
+      for (const char* key :
+           {"hits", "misses", "first_time_misses", "misses_after_eviction"}) {
+        if (IsSnapshot(activity)) item[key] = nullptr;
+      }
+      items.push_back(std::move(item));
+    }
+    return items;
+  };
+
+  Json json = TotalsAsJson(activity, activity.total,
+                           {{"source", NameOf(activity.source)}});
+  const Lists lists(activity);
+  const auto& [graph, microkernels] = activity.other;
+  json.update(
+      {{"reorder_seconds", SecondsAsJson(activity, activity.reorder_seconds)},
+       {"graph_executions", graph.executions},
+       {"graph_compiles", graph.misses},
+       {"graph_cache_hits", graph.hits},
+       {"graph_execute_seconds",
+        SecondsAsJson(activity, graph.execute_seconds)},
+       {"graph_compile_seconds",
+        SecondsAsJson(activity, graph.compile_seconds)},
+       {"microkernel_executions", microkernels.executions},
+       {"microkernel_seconds",
+        SecondsAsJson(activity, microkernels.execute_seconds)},
+       {"read_lines", activity.damage.read_lines},
+       {"other_lines", activity.damage.other_lines},
+       {"skipped_lines_by_reason", activity.damage.skipped_by_reason},
+       {"distinct_signatures", activity.distinct_signatures},
+       {"skipped_lines", activity.damage.skipped_lines()},
+       {"estimated_bytes", activity.bytes},
+       {"by_kind", Json::array()},
+       {"by_session", Json::array()},
+       {"costliest", list(lists.all, top)},
+       {"reference_kernels", list(lists.reference, lists.reference.size())},
+       {"repacked_weights", list(lists.repacking, lists.repacking.size())},
+       {"remarks", activity.remarks}});
+  for (const auto& [kind, totals] : activity.by_kind)
+    json["by_kind"].push_back(TotalsAsJson(activity, totals, {{"kind", kind}}));
+  for (const auto& [id, totals] : activity.by_session)
+    json["by_session"].push_back(
+        TotalsAsJson(activity, totals, {{"session", id}}));
+  return ToText(json);
+}
+
+std::string StatsAsText(const Activity& activity, size_t top) {
   const Lists lists(activity);
   TotalsTable table(activity, "by kind");
   for (const auto& [kind, totals] : Costliest(activity.by_kind, 32))
@@ -182,11 +206,11 @@ std::string AsText(const Activity& activity, size_t top) {
            "Pack or register them once.");
   for (const std::string& remark : activity.remarks)
     flags += Paragraph("! " + remark);
+  if (lists.all.empty() && activity.by_kind.empty())
+    return Headline(activity).Text();
   return absl::StrCat(Headline(activity).Text(), "\n", table.Text(),
                       flags.empty() ? "" : "\n", flags);
 }
-
-}  // namespace
 
 Table Headline(const Activity& activity) {
   const Totals& total = activity.total;
@@ -228,19 +252,38 @@ Table Headline(const Activity& activity) {
           : "";
   table.Add(
       {"time",
-       Timed(activity)
+       !activity.knows_times ? "unknown: the log's times are cut off"
+       : Timed(activity)
            ? absl::StrCat(compiling, FormatSeconds(total.execute_seconds),
                           " executing, of which ",
                           FormatSeconds(activity.reorder_seconds),
                           " reordering")
            : absl::StrCat(compiling, FormatSeconds(activity.reorder_seconds),
                           " packing weights")});
-  table.Add({"memory", absl::StrCat("about ", FormatBytes(activity.bytes),
-                                    Timed(activity) ? " to keep every signature"
-                                                    : " in the cache")});
-  if (activity.damage.unreadable_lines > 0)
+  table.Add({"memory",
+             absl::StrCat("about ", FormatBytes(activity.bytes),
+                          IsSnapshot(activity) ? " in the cache"
+                                               : " to keep every signature")});
+  const auto& [graph, microkernels] = activity.other;
+  const auto took = [&](const Totals& totals) {
+    return activity.knows_times
+               ? ", in another " + FormatSeconds(totals.seconds())
+               : "";
+  };
+  if (graph.executions + graph.hits + graph.misses > 0) {
     table.Add(
-        {"unreadable lines", FormatCount(activity.damage.unreadable_lines)});
+        {"graph partitions",
+         absl::StrCat(FormatCount(graph.executions), " runs, ",
+                      FormatCount(graph.misses), " compiles and ",
+                      FormatCount(graph.hits), " cache hits", took(graph))});
+  }
+  if (microkernels.executions > 0)
+    table.Add({"microkernels", FormatCount(microkernels.executions) + " runs" +
+                                   took(microkernels)});
+  for (const auto& [reason, lines] : activity.damage.skipped_by_reason)
+    table.Add(
+        {"skipped lines", absl::StrCat(FormatCount(lines), ": ",
+                                       reason.substr(0, reason.find(';')))});
   return table;
 }
 
@@ -248,8 +291,8 @@ absl::Status ShowStats(const StatsOptions& options) {
   Activity activity;
   TRY(Assign(activity, ReadActivity(options.files, Keep::kTotals)));
   for (const std::string& warning : activity.damage.warnings) Say(warning);
-  std::cout << (options.json ? AsJson(activity, options.top)
-                             : AsText(activity, options.top));
+  std::cout << (options.json ? StatsAsJson(activity, options.top)
+                             : StatsAsText(activity, options.top));
   if (!options.fail_under) return absl::OkStatus();
   if (activity.damage.cut_short)
     return absl::DataLossError(

@@ -23,6 +23,10 @@ struct StatsOptions {
 
 absl::Status ShowStats(const StatsOptions& options);
 
+// With the `top` costliest ops.
+std::string StatsAsText(const Activity& activity, size_t top);
+std::string StatsAsJson(const Activity& activity, size_t top);
+
 // A name and a figure in each row.
 Table Headline(const Activity& activity);
 

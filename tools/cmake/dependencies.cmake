@@ -38,6 +38,7 @@ find_package(ittapi CONFIG QUIET)
 
 if(PRIMCACHE_BUILD_TOOLS)
   find_package(ZLIB REQUIRED)
+  find_package(LibArchive 3.4 REQUIRED)
   find_package(CLI11 2.1 CONFIG REQUIRED)
   find_package(ftxui 6 CONFIG REQUIRED)
   find_package(benchmark 1.8 CONFIG REQUIRED)

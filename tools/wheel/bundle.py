@@ -68,7 +68,14 @@ def ask_for_the_older_version(library: Path) -> None:
 
 
 def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
-    headers = ("cli11", "dlpack", "ittapi-static", "nlohmann_json", "xxhash")
+    built_in = (
+        "cli11",
+        "dlpack",
+        "ittapi-static",
+        "libarchive",
+        "nlohmann_json",
+        "xxhash",
+    )
     shutil.copytree(
         libraries / "share/licenses/gcc-libs", folder / "libgomp", dirs_exist_ok=True
     )
@@ -76,7 +83,7 @@ def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
         package = json.loads(listing.read_text())
         texts = Path(package["extracted_package_dir"]) / "info/licenses"
         files = {Path(file).name for file in package["files"]}
-        if (package["name"] in headers or files & names) and texts.exists():
+        if (package["name"] in built_in or files & names) and texts.exists():
             shutil.copytree(texts, folder / package["name"], dirs_exist_ok=True)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 
 def main() -> None:
-    # Python ignores this signal, and `primcache ... | head` must not.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # Python ignores these, and neither the command nor a program that it runs may.
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
     os.execv(Path(__file__).parent / "bundled/primcache", ["primcache", *sys.argv[1:]])
 
 

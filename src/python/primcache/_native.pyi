@@ -41,6 +41,28 @@ class Op:
     ) -> None: ...
     def run(self, context: Context, /, *arrays: Any) -> None: ...
 
+class Torch:
+    def __init__(
+        self,
+        types: Sequence[type],
+        obstacles: Sequence[Any],
+        prepare: Any,
+        new_empty: Any,
+        /,
+    ) -> None: ...
+
+class Shortcut:
+    def __init__(
+        self,
+        torch: Torch,
+        context: Context,
+        op: Op,
+        weight: Any,
+        weights: Weights,
+        scales: Any,
+    ) -> None: ...
+    def run(self, x: Any, weight: Any, bias: Any) -> Any: ...
+
 class Manifest:
     @staticmethod
     def of(context: Context, /) -> Manifest: ...

@@ -21,6 +21,15 @@ bool IsWeights(Arg arg) {
          arg == Arg::kWeightsProjection;
 }
 
+// A framework has no way to pack a recurrent op's weights once, and a batched
+// matmul's second operand is seldom constant.
+bool CanBePackedOnce(OpKind kind, const Dims& weights) {
+  if (kind != OpKind::kMatmul) return kind != OpKind::kRnn;
+  return weights.size() <= 2 ||
+         std::all_of(weights.begin(), weights.end() - 2,
+                     [](int64_t dim) { return dim == 1; });
+}
+
 // A reorder packs weights if it makes just what another op takes as those. A
 // model packs once for each layer of that shape, so a few times is no fault.
 void FindRepacking(std::vector<SeenOp>& ops) {
@@ -29,8 +38,11 @@ void FindRepacking(std::vector<SeenOp>& ops) {
   for (const SeenOp& op : ops) {
     if (!op.typed) continue;
     for (const Operand& operand : op.typed->operands) {
-      if (IsWeights(operand.arg))
-        uses[absl::StrJoin(operand.desc.dims, "x")] += op.totals.executions;
+      if (!IsWeights(operand.arg)) continue;
+      uses[absl::StrJoin(operand.desc.dims, "x")] +=
+          CanBePackedOnce(op.typed->kind, operand.desc.dims)
+              ? op.totals.executions
+              : 0;
     }
   }
   absl::flat_hash_map<std::string, uint64_t> packs;
@@ -46,7 +58,8 @@ void FindRepacking(std::vector<SeenOp>& ops) {
   }
   for (const auto& [op, dims] : packers) {
     op->packs_weights = true;
-    op->repacks_weights = packs[dims] >= kFew && 2 * packs[dims] >= uses[dims];
+    op->repacks_weights =
+        uses[dims] > 0 && packs[dims] >= kFew && 2 * packs[dims] >= uses[dims];
   }
 }
 
@@ -127,6 +140,16 @@ std::string Conversion(const SeenOp& op) {
                     Name(operand.desc.type), tag.empty() ? "" : ":", tag);
   }
   return name;
+}
+
+Activity ScanActivity(absl::FunctionRef<void(VerboseScanner&)> feed,
+                      Keep keep) {
+  Activity activity;
+  LogReader log(activity, keep);
+  feed(log.scanner());
+  log.Finish();
+  AddUp(activity);
+  return activity;
 }
 
 absl::StatusOr<Activity> ReadActivity(std::span<const std::string> paths,

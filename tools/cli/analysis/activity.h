@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "cli/log/file_sort.h"
 #include "cli/log/verbose_log.h"
@@ -41,6 +42,8 @@ struct SeenOp {
   std::string signature;
   std::string kind;
   std::string implementation;
+  // Empty unless it is from a log.
+  std::string propagation;
   // Short, for a table.
   std::string problem;
   // Unset if it cannot be rebuilt.
@@ -60,7 +63,20 @@ struct LookUp {
   bool miss;
 };
 
+// What a log tells of besides primitives. These times leave out the primitives
+// that ran or compiled inside, so none is counted twice.
+struct OtherWork {
+  Totals graph;
+  Totals microkernels;
+};
+
 struct Activity {
+  // Of everything in the file.
+  double seconds() const {
+    return total.seconds() + other.graph.seconds() +
+           other.microkernels.seconds();
+  }
+
   FileSort source = FileSort::kLog;
   // In order of first appearance. A snapshot lists only some.
   std::vector<SeenOp> ops;
@@ -69,6 +85,10 @@ struct Activity {
   std::map<SessionId, Totals> by_session;
   // False for a log with no create lines.
   bool knows_hits = true;
+  // False for a log whose times are cut off.
+  bool knows_times = true;
+  OtherWork other;
+  LogHeader header;
   size_t distinct_signatures = 0;
   // Of every signature, or of what a snapshot's cache holds.
   size_t bytes = 0;
@@ -88,6 +108,9 @@ enum class Keep { kTotals, kLookUps };
 // Logs and traces may be several, but not of both sorts.
 absl::StatusOr<Activity> ReadActivity(std::span<const std::string> paths,
                                       Keep keep);
+
+// The same for the lines that `feed` gives to a scanner.
+Activity ScanActivity(absl::FunctionRef<void(VerboseScanner&)> feed, Keep keep);
 
 // Its kind, its problem and its conversion.
 std::string ShortName(const SeenOp& op);

@@ -48,6 +48,8 @@ struct Advice {
 };
 
 absl::StatusOr<Advice> MakeAdvice(const AdviceOptions& options);
+// For an activity that has been read, with its look-ups.
+absl::StatusOr<Advice> MakeAdvice(Activity read, const AdviceOptions& options);
 
 }  // namespace primcache::cli
 

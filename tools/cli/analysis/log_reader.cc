@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "cli/analysis/readers.h"
 #include "cli/log/rebuild.h"
+#include "cli/terminal.h"
 #include "primcache/sizing.h"
 
 namespace primcache::cli {
@@ -17,6 +18,7 @@ constexpr size_t kMostNested = 256;
 void Describe(const VerboseLine& line, SeenOp& op) {
   op.kind = line.kind;
   op.implementation = line.implementation;
+  op.propagation = line.propagation;
   op.problem = line.problem;
   if (absl::StatusOr<RebuiltOp> rebuilt = Rebuild(line); rebuilt.ok())
     op.typed = std::move(rebuilt->signature);
@@ -34,7 +36,34 @@ LogReader::LogReader(Activity& activity, Keep keep)
       table_(activity),
       scanner_([this](const VerboseLine& line) { Add(line); }) {}
 
+double LatestTimes::Subtract(double seconds) {
+  const size_t oldest = count_ - std::min(count_, times_.size());
+  for (size_t i = std::exchange(count_, 0);
+       i > oldest && times_[(i - 1) % times_.size()] <= seconds; --i)
+    seconds -= times_[(i - 1) % times_.size()];
+  return seconds;
+}
+
+void LogReader::AddOther(const VerboseLine& line) {
+  const double seconds = line.milliseconds / 1000;
+  auto& [graph, microkernels] = activity_.other;
+  if (line.event == Event::kMicrokernel) {
+    ++microkernels.executions;
+    microkernels.execute_seconds += seconds;
+  } else if (line.event == Event::kGraphExecute) {
+    ++graph.executions;
+    graph.execute_seconds += executions_.Subtract(seconds);
+  } else if (line.event == Event::kGraphHit) {
+    ++graph.hits;
+  } else {
+    ++graph.misses;
+    graph.compile_seconds += creations_.Subtract(seconds);
+  }
+}
+
 void LogReader::Add(const VerboseLine& line) {
+  untimed_ += line.timed ? 0 : 1;
+  if (!line.is_primitive()) return AddOther(line);
   const uint32_t index =
       table_.IndexOf(line.signature, [&](SeenOp& op) { Describe(line, op); });
   SeenOp& op = activity_.ops[index];
@@ -42,6 +71,7 @@ void LogReader::Add(const VerboseLine& line) {
   if (line.event == Event::kExecute) {
     ++op.totals.executions;
     op.totals.execute_seconds += seconds;
+    executions_.Add(seconds);
     if (keep_ == Keep::kLookUps && !has_creates_)
       activity_.look_ups.push_back({index, op.totals.executions == 1});
     return;
@@ -58,6 +88,7 @@ void LogReader::Add(const VerboseLine& line) {
            ? op.totals.first_time_misses
            : op.totals.misses_after_eviction);
     op.totals.compile_seconds += seconds;
+    creations_.Add(seconds);
     if (!nested_.empty()) op.nested = std::exchange(nested_, {});
   }
   ++(miss ? op.totals.misses : op.totals.hits);
@@ -67,6 +98,12 @@ void LogReader::Add(const VerboseLine& line) {
 void LogReader::Finish() {
   activity_.knows_hits = has_creates_;
   activity_.damage = scanner_.damage();
+  activity_.header = scanner_.header();
+  activity_.knows_times = untimed_ < activity_.damage.read_lines;
+  if (untimed_ > 0 && activity_.knows_times)
+    activity_.remarks.push_back(
+        FormatCount(untimed_) +
+        " lines have no time, so the times are too low.");
 }
 
 }  // namespace primcache::cli

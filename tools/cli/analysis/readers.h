@@ -3,6 +3,7 @@
 #ifndef PRIMCACHE_CLI_ANALYSIS_READERS_H_
 #define PRIMCACHE_CLI_ANALYSIS_READERS_H_
 
+#include <array>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
@@ -34,20 +35,39 @@ class OpTable {
   absl::flat_hash_map<std::string, uint32_t> indexes_;
 };
 
+// The times of the latest primitive lines of one sort.
+class LatestTimes {
+ public:
+  void Add(double seconds) { times_[count_++ % times_.size()] = seconds; }
+  // A partition's line comes after those of its primitives, and does not name
+  // them. So they are taken to be the latest that fit in its time. Returns the
+  // rest of that time, and forgets them all.
+  double Subtract(double seconds);
+
+ private:
+  std::array<double, 1024> times_ = {};
+  size_t count_ = 0;
+};
+
 class LogReader {
  public:
   LogReader(Activity& activity, Keep keep);
   absl::Status Read(TextFile& file) { return scanner_.Read(file); }
+  VerboseScanner& scanner() { return scanner_; }
   void Finish();
 
  private:
   void Add(const VerboseLine& line);
+  void AddOther(const VerboseLine& line);
 
   Activity& activity_;
   const Keep keep_;
   OpTable table_;
   VerboseScanner scanner_;
   bool has_creates_ = false;
+  size_t untimed_ = 0;
+  LatestTimes executions_;
+  LatestTimes creations_;
   // Printed before the create line of their parent.
   std::vector<uint32_t> nested_;
 };

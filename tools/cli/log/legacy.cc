@@ -69,6 +69,25 @@ std::string Attributes(std::string_view text) {
                        "+");
 }
 
+// A gemm_api line gives its row strides, alpha and beta as attributes. The
+// strides become auxiliary, and alpha a post-op.
+void RespellGemm(std::string_view text, std::string& attributes,
+                 std::string& auxiliary) {
+  std::vector<std::string> post_ops;
+  for (std::string_view item : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
+    const std::string_view value = item.substr(item.rfind(':') + 1);
+    if (item.starts_with("ld")) {
+      absl::StrAppend(&auxiliary, item, " ");
+    } else {
+      post_ops.push_back(absl::StrCat(
+          item.starts_with("attr-post-ops") ? "sum:" : "eltwise_linear:",
+          value));
+    }
+  }
+  if (!post_ops.empty())
+    attributes = "attr-post-ops:" + absl::StrJoin(post_ops, "+");
+}
+
 // A normalization's flags were a number.
 std::string Auxiliary(std::string_view text) {
   unsigned flags = 0;
@@ -99,6 +118,12 @@ std::string Problem(std::string_view kind, std::string_view text) {
 }  // namespace
 
 ModernLine::ModernLine(const VerboseLine& line) : VerboseLine(line) {
+  if (kind == "gemm_api") {
+    RespellGemm(attributes, attributes_, auxiliary_);
+    attributes = attributes_;
+    auxiliary = auxiliary_;
+    return;
+  }
   const bool oldest =
       !signature.starts_with("cpu") && !signature.starts_with("gpu");
   if (oldest) tensors = tensors_ = Tensors(tensors);

@@ -1,4 +1,5 @@
-// Verbose lines from before oneDNN 2.2, respelled as later ones are.
+// Verbose lines from before oneDNN 2.2, and gemm_api lines, respelled as others
+// are.
 
 #ifndef PRIMCACHE_CLI_LOG_LEGACY_H_
 #define PRIMCACHE_CLI_LOG_LEGACY_H_

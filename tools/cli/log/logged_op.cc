@@ -3,18 +3,22 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "primcache/ops.h"
 
 namespace primcache::cli {
 namespace {
 
 using Parts = std::vector<std::string_view>;
 
-DataType ReadType(std::string_view name) {
+DataType ReadType(std::string_view name, Types types) {
   if (name == "undef") return DataType::kNone;
+  if (types == Types::kNearest && (name.starts_with('f') || name == "bf16"))
+    return DataType::kF32;
   if (const auto type = FromName<DataType>(name)) return *type;
   throw Unsupported(absl::StrCat("the data type ", name));
 }
@@ -25,7 +29,7 @@ std::string_view At(const Parts& parts, size_t i, std::string_view otherwise) {
 
 }  // namespace
 
-LoggedTensor LoggedTensor::Parse(std::string_view text) {
+LoggedTensor LoggedTensor::Parse(std::string_view text, Types types) {
   LoggedTensor tensor;
   if (const size_t at = text.rfind("_mask"); at != std::string_view::npos) {
     tensor.mask = ReadInteger(text.substr(at + 5));
@@ -41,7 +45,7 @@ LoggedTensor LoggedTensor::Parse(std::string_view text) {
   }
   if (parts.size() < 5) throw Unsupported("a tensor cannot be read");
   tensor.name = parts[0];
-  tensor.type = ReadType(parts[1]);
+  tensor.type = ReadType(parts[1], types);
   tensor.chosen = absl::StrContains(parts[2], 'a');
   if (parts[3] == "sparse") throw Unsupported("a sparse tensor");
   if (parts[3] == "blocked" && parts[4] != "*") tensor.tag = parts[4];
@@ -59,11 +63,12 @@ TensorDesc LoggedTensor::With(const Dims& dims) const {
   return {type, dims, tag.empty() ? Layout() : Layout::Tag(tag)};
 }
 
-LoggedOp::LoggedOp(const VerboseLine& line, OpKind kind) : line_(line) {
+LoggedOp::LoggedOp(const VerboseLine& line, OpKind kind, Types types)
+    : line_(line), types_(types) {
   op_.signature.kind = kind;
   for (std::string_view text :
        absl::StrSplit(line.tensors, ' ', absl::SkipEmpty())) {
-    tensors_.push_back(LoggedTensor::Parse(text));
+    tensors_.push_back(LoggedTensor::Parse(text, types));
   }
 }
 
@@ -107,22 +112,27 @@ std::string_view LoggedOp::Auxiliary(std::string_view name) const {
 
 void LoggedOp::AddPostOp(std::string_view text) {
   const Parts parts = absl::StrSplit(text, ':');
+  if (parts[0].starts_with("eltwise_")) {
+    signature().post_ops.push_back(ReadEltwise(
+        parts[0], ReadFloat(At(parts, 1, "0")), ReadFloat(At(parts, 2, "0"))));
+    // Before 3.0, a scale could follow.
+    if (const float scale = ReadFloat(At(parts, 3, "1")); scale != 1)
+      signature().post_ops.push_back({Algorithm::kLinear, scale, 0});
+    return;
+  }
   PostOpDesc post_op = {ReadAlgorithm(parts[0])};
   if (post_op.algorithm == Algorithm::kAccumulate) {
     post_op.alpha = ReadFloat(At(parts, 1, "1"));
     if (At(parts, 2, "0") != "0") throw Unsupported("a sum with a zero point");
   } else if (parts[0].starts_with("binary_")) {
     LoggedTensor operand;
-    operand.type = ReadType(At(parts, 1, "f32"));
+    operand.type = ReadType(At(parts, 1, "f32"), types_);
     operand.chosen = At(parts, 3, "") == "any";
     if (!operand.chosen) operand.tag = At(parts, 3, "");
     if (parts.size() > 4) operand.strides = ReadShapes(parts[4])[0];
     Add(Arg::kPostOp, operand,
         Masked(signature().Find(Arg::kDst)->dims,
                ReadInteger(At(parts, 2, "0"))));
-  } else {
-    post_op.alpha = ReadFloat(At(parts, 1, "0"));
-    post_op.beta = ReadFloat(At(parts, 2, "0"));
   }
   signature().post_ops.push_back(post_op);
 }
@@ -157,8 +167,16 @@ void LoggedOp::AddQuantization(std::string_view text, bool scale) {
           dim / std::max<int64_t>(group[group.size() - i], 1), 1);
     }
   }
-  const DataType type = FromName<DataType>(At(parts, 2, ""))
-                            .value_or(scale ? DataType::kF32 : DataType::kS32);
+  // Where a later line has the type, an earlier one may have the value.
+  const std::string_view named = At(parts, 2, "");
+  const DataType usual = scale ? DataType::kF32 : DataType::kS32;
+  const DataType type = types_ == Types::kNearest && scale
+                            ? usual
+                            : FromName<DataType>(named).value_or(usual);
+  if (!named.empty() && absl::ascii_isalpha(named[0]) && named != Name(type))
+    op_.change =
+        absl::StrCat(scale ? "a scale" : "a zero point", " of the type ", named,
+                     " is run as ", Name(type));
   AddPlain(arg, type, dims);
   // A binary op takes a scale for both of its sources or for neither.
   if (signature().kind == OpKind::kBinary &&
@@ -200,6 +218,20 @@ Algorithm ReadAlgorithm(std::string_view name) {
   name = absl::StripSuffix(name, "_v2");
   if (const auto algorithm = FromName<Algorithm>(name)) return *algorithm;
   throw Unsupported(absl::StrCat("the algorithm ", name));
+}
+
+PostOpDesc ReadEltwise(std::string_view name, float alpha, float beta) {
+  if (name == "eltwise_bounded_relu")
+    return {Algorithm::kClip, 0, alpha != 0 ? alpha : 6};
+  if (name == "eltwise_logsigmoid") return {Algorithm::kSoftRelu, -1, 0};
+  if (name == "eltwise_gelu") return {Algorithm::kGeluTanh, 0, 0};
+  const Algorithm algorithm = ReadAlgorithm(name);
+  // These two had no parameters before 3.0.
+  if ((algorithm == Algorithm::kSoftRelu ||
+       algorithm == Algorithm::kHardSwish) &&
+      alpha == 0 && beta == 0)
+    return PostOp(algorithm).desc();
+  return {algorithm, alpha, beta};
 }
 
 Dims Masked(Dims dims, int64_t mask) {

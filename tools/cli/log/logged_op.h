@@ -16,7 +16,7 @@ namespace primcache::cli {
 
 // "src:f32:a:blocked:aBcd8b::f0", or an older spelling of that.
 struct LoggedTensor {
-  static LoggedTensor Parse(std::string_view text);
+  static LoggedTensor Parse(std::string_view text, Types types);
   TensorDesc With(const Dims& dims) const;
 
   std::string name;
@@ -29,7 +29,7 @@ struct LoggedTensor {
 
 class LoggedOp {
  public:
-  LoggedOp(const VerboseLine& line, OpKind kind);
+  LoggedOp(const VerboseLine& line, OpKind kind, Types types);
 
   std::string_view problem() const { return line_.problem; }
   Signature& signature() { return op_.signature; }
@@ -53,11 +53,14 @@ class LoggedOp {
   void AddQuantization(std::string_view text, bool scale);
 
   const VerboseLine& line_;
+  const Types types_;
   std::vector<LoggedTensor> tensors_;
   RebuiltOp op_;
 };
 
 Algorithm ReadAlgorithm(std::string_view name);
+// Gives today's equal of a function that oneDNN has since removed or changed.
+PostOpDesc ReadEltwise(std::string_view name, float alpha, float beta);
 // `dims`, with 1 for each dim whose bit in `mask` is clear.
 Dims Masked(Dims dims, int64_t mask);
 

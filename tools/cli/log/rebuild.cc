@@ -60,6 +60,19 @@ void Matmul(LoggedOp& op) {
   }
 }
 
+void Gemm(LoggedOp& op) {
+  Matmul(op);
+  for (Operand& operand : op.signature().operands) {
+    const bool src = operand.arg == Arg::kSrc;
+    const std::string_view given = op.Auxiliary(src ? "lda" : "ldb");
+    if (given.empty() || operand.arg == Arg::kDst) continue;
+    const int64_t stride = ReadInteger(given);
+    operand.desc.layout = Layout::Strided(
+        op.Get(src ? "src" : "wei").tag == "ba" ? Dims{1, stride}
+                                                : Dims{stride, 1});
+  }
+}
+
 void InnerProduct(LoggedOp& op) {
   const NamedSizes sizes(op.problem());
   AddSrcAndDst(op, Image(sizes, 'i'), {sizes.Get("mb"), sizes.Get("oc")});
@@ -86,9 +99,11 @@ void Convolution(LoggedOp& op) {
 
 void Eltwise(LoggedOp& op) {
   SameShape(op);
-  SetAlgorithm(op);
-  op.signature().alpha = Parameter(op, "alpha");
-  op.signature().beta = Parameter(op, "beta");
+  const auto [algorithm, alpha, beta] = ReadEltwise(
+      op.Auxiliary("alg"), Parameter(op, "alpha"), Parameter(op, "beta"));
+  op.signature().algorithm = algorithm;
+  op.signature().alpha = alpha;
+  op.signature().beta = beta;
 }
 
 void Softmax(LoggedOp& op) {
@@ -276,7 +291,7 @@ constexpr Reader kReaders[] = {
     {"convolution", OpKind::kConvolution, Convolution},
     {"deconvolution", OpKind::kDeconvolution, Convolution},
     {"eltwise", OpKind::kEltwise, Eltwise},
-    {"gemm_api", OpKind::kMatmul, Matmul},
+    {"gemm_api", OpKind::kMatmul, Gemm},
     {"group_normalization", OpKind::kGroupNormalization, GroupNormalization},
     {"inner_product", OpKind::kInnerProduct, InnerProduct},
     {"layer_normalization", OpKind::kLayerNormalization, LayerNormalization},
@@ -298,7 +313,7 @@ constexpr Reader kReaders[] = {
 
 }  // namespace
 
-absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line) {
+absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line, Types types) {
   if (line.propagation.starts_with("backward")) {
     return absl::UnimplementedError(
         "backward pass: only forward ops are typed");
@@ -310,7 +325,7 @@ absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line) {
   }
   try {
     const ModernLine modern(line);
-    LoggedOp op(modern, reader->kind);
+    LoggedOp op(modern, reader->kind, types);
     reader->read(op);
     return op.Finish();
   } catch (const Unsupported& reason) {

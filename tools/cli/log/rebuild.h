@@ -4,6 +4,7 @@
 #ifndef PRIMCACHE_CLI_LOG_REBUILD_H_
 #define PRIMCACHE_CLI_LOG_REBUILD_H_
 
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,10 +17,16 @@ struct RebuiltOp {
   Signature signature;
   // For each operand, whether its layout was oneDNN's own choice.
   std::vector<bool> chosen;
+  // For the user, if the op is not quite the one that was logged.
+  std::string change = {};
 };
 
+// With kNearest every float is f32, which any CPU computes in.
+enum class Types { kLogged, kNearest };
+
 // An error's message is a short reason, the same for lines of the same sort.
-absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line);
+absl::StatusOr<RebuiltOp> Rebuild(const VerboseLine& line,
+                                  Types types = Types::kLogged);
 
 }  // namespace primcache::cli
 

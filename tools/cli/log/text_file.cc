@@ -1,11 +1,6 @@
 #include "cli/log/text_file.h"
 
-#include <unistd.h>
-#include <zlib.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -59,37 +54,25 @@ class Decoder {
 
 }  // namespace
 
-std::string DisplayName(const std::string& path) {
-  return path == "-" ? "standard input" : path;
-}
-
 struct TextFile::State {
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file{nullptr, gzclose};
-  int cause = 0;
+  explicit State(const std::string& path) : bytes(path) {}
+
+  ByteSource bytes;
   Decoder decoder;
   std::vector<char> chunk = std::vector<char>(kChunkBytes);
   std::string_view peeked;
 };
 
 TextFile::TextFile(const std::string& path)
-    : path_(path), state_(std::make_unique<State>()) {
-  state_->file.reset(path == "-" ? gzdopen(dup(STDIN_FILENO), "rb")
-                                 : gzopen(path.c_str(), "rb"));
-  state_->cause = errno;
-  if (state_->file != nullptr) gzbuffer(state_->file.get(), kChunkBytes / 2);
-}
+    : path_(path), state_(std::make_unique<State>(path)) {}
 
 TextFile::~TextFile() = default;
 
 std::string_view TextFile::Peek() {
   State& state = *state_;
-  if (!state.peeked.empty() || state.file == nullptr) return state.peeked;
-  if (!status().ok()) return {};
-  const int size = gzread(state.file.get(), state.chunk.data(), kChunkBytes);
-  state.cause = errno;
-  if (size > 0)
-    state.peeked =
-        state.decoder.Decode({state.chunk.data(), static_cast<size_t>(size)});
+  if (!state.peeked.empty()) return state.peeked;
+  if (const size_t size = state.bytes.Read(state.chunk); size > 0)
+    state.peeked = state.decoder.Decode({state.chunk.data(), size});
   return state.peeked;
 }
 
@@ -124,17 +107,6 @@ absl::Status TextFile::ForEachLine(
       absl::StrCat(ended.message(), " at line ", number));
 }
 
-absl::Status TextFile::status() const {
-  const std::string name = DisplayName(path_);
-  if (state_->file == nullptr)
-    return absl::ErrnoToStatus(state_->cause, "cannot open " + name);
-  int code = Z_OK;
-  gzerror(state_->file.get(), &code);
-  if (code == Z_OK) return absl::OkStatus();
-  if (code == Z_ERRNO)
-    return absl::ErrnoToStatus(state_->cause, "cannot read " + name);
-  if (code == Z_BUF_ERROR) return absl::DataLossError(name + " is cut short");
-  return absl::InvalidArgumentError(name + " is a damaged gzip file");
-}
+absl::Status TextFile::status() const { return state_->bytes.status(); }
 
 }  // namespace primcache::cli

@@ -1,4 +1,4 @@
-// The text of a file or of standard input, plain or gzipped, in UTF-8 or
+// The text of a file or of standard input, plain or compressed, in UTF-8 or
 // UTF-16. Memory use does not grow with the file.
 
 #ifndef PRIMCACHE_CLI_LOG_TEXT_FILE_H_
@@ -11,14 +11,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "cli/log/byte_source.h"
 
 namespace primcache::cli {
 
 // A longer line comes in pieces of at least this size, under one number.
 inline constexpr size_t kMaxLineBytes = size_t{4} << 20;
-
-// "standard input" for "-".
-std::string DisplayName(const std::string& path);
 
 class TextFile {
  public:

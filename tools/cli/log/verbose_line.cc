@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
@@ -48,11 +49,14 @@ std::optional<Event> EventOf(std::string_view operation) {
 }
 
 bool IsMessage(std::string_view operation) {
-  return operation == "info" || operation == "error" || operation == "warn" ||
-         operation == "debuginfo" || operation.starts_with("exec:") ||
-         operation.starts_with("create:check") ||
-         operation.starts_with("create:dispatch") ||
-         operation.starts_with("create:debug");
+  // Before 3.2, a runtime's errors came under its own name.
+  for (std::string_view name : {"info", "error", "warn", "warning", "debuginfo",
+                                "cpu", "gpu", "jit_perf"}) {
+    if (operation == name) return true;
+  }
+  // Arm's kernels print as exec:external, inside their primitive's time.
+  return operation.starts_with("exec:") || operation.ends_with(":check") ||
+         operation.ends_with(":dispatch") || operation.ends_with(":debug");
 }
 
 // Under some locales oneDNN prints 0.5 as 0,5. `text` has more commas than its
@@ -86,6 +90,51 @@ bool ReadTime(std::string_view text, double& milliseconds) {
          (end == text.end() || absl::ascii_isspace(*end));
 }
 
+// In 2.x a gemm_api line lacks the empty field before its problem. Returns
+// where that belongs, or kNone.
+size_t MissingField(std::string_view text) {
+  if (!text.starts_with("cpu,gemm_api,")) return kNone;
+  const size_t comma = text.rfind(',', text.rfind(':'));
+  const std::string_view before = text.substr(0, comma);
+  return before.ends_with(",,") || before.ends_with(" ,") ? kNone : comma;
+}
+
+// A graph or microkernel line has a varying number of fields before its time.
+LineType ReadLastTime(std::string_view text, VerboseLine& line,
+                      std::string& storage) {
+  constexpr int kLeastFields = 6;
+  for (int i = 0; i < kLeastFields; ++i) TakeField(text);
+  if (text.empty()) return LineType::kWrongFields;
+  line.timed = false;
+  while (!text.empty() && !line.timed) {
+    storage = TakeField(text);
+    // A decimal comma.
+    if (AllDigits(storage) && StartsWithDigit(text) && text.find(',') == kNone)
+      storage.append(".").append(text);
+    line.timed =
+        StartsWithDigit(storage) && ReadTime(storage, line.milliseconds);
+  }
+  if (!line.timed) line.milliseconds = 0;
+  return LineType::kEvent;
+}
+
+LineType ReadGraph(std::string_view operation, std::string_view text,
+                   VerboseLine& line, std::string& storage) {
+  if (operation == "exec") {
+    line.event = Event::kGraphExecute;
+  } else if (operation.starts_with("compile")) {
+    line.event =
+        operation.ends_with("hit") ? Event::kGraphHit : Event::kGraphCompile;
+  } else {
+    return LineType::kUnknownOperation;
+  }
+  // A step inside a partition has a name where the partition has its number.
+  std::string_view rest = text;
+  TakeField(rest);
+  if (!rest.empty() && !StartsWithDigit(rest)) return LineType::kOther;
+  return ReadLastTime(text, line, storage);
+}
+
 // `text` is what follows the operation.
 bool ReadFields(std::string_view text, VerboseLine& line,
                 std::string& storage) {
@@ -96,12 +145,16 @@ bool ReadFields(std::string_view text, VerboseLine& line,
   std::string_view rest = text;
   for (size_t i = 0; i < count; ++i) fields[i] = TakeField(rest);
   if (rest.find(',') != kNone) {
-    storage = text;
+    storage = std::string(text);
     return MendDecimalCommas(storage, count + 1) &&
            ReadFields(storage, line, storage);
   }
-  if (!ReadTime(rest, line.milliseconds)) return false;
-  line.signature = text.substr(0, text.size() - rest.size() - 1);
+  std::string_view& problem = fields[count - 1];
+  line.timed = !absl::StripAsciiWhitespace(rest).empty();
+  if (!line.timed) problem = absl::StripTrailingAsciiWhitespace(problem);
+  if (line.timed ? !ReadTime(rest, line.milliseconds) : problem.empty())
+    return false;
+  line.signature = {text.data(), problem.data() + problem.size()};
   const std::string_view* field = fields.data() + (modern ? 1 : 0);
   line.kind = *field++;
   line.implementation = *field++;
@@ -117,26 +170,52 @@ bool ReadFields(std::string_view text, VerboseLine& line,
 
 LineType ParseVerboseLine(std::string_view text, VerboseLine& line,
                           std::string& storage) {
+  std::string_view component =
+      TakeField(text).ends_with("graph_verbose") ? "graph" : "primitive";
   std::string_view field = TakeField(text);
   if (field.starts_with('v') && AllDigits(field.substr(1))) {
     field = TakeField(text);
   }
   // A timestamp, which a decimal comma makes two fields.
   for (int i = 0; i < 2 && StartsWithDigit(field); ++i) field = TakeField(text);
-  if (field == "graph" || field == "common" || field == "ukernel") {
-    return LineType::kOther;
+  if (field == "primitive" || field == "graph" || field == "ukernel")
+    component = std::exchange(field, TakeField(text));
+  if (const std::optional<Event> event = EventOf(field);
+      event && component == "primitive") [[likely]] {
+    line.event = *event;
+    if (const size_t missing = MissingField(text); missing != kNone)
+      text = storage = std::string(text).insert(missing, ",");
+    return ReadFields(text, line, storage) ? LineType::kEvent
+                                           : LineType::kWrongFields;
   }
-  if (field == "primitive") field = TakeField(text);
-  const std::optional<Event> event = EventOf(field);
-  if (!event) {
-    // Any part of oneDNN may put its own name before a message.
-    return IsMessage(field) || IsMessage(TakeField(text))
-               ? LineType::kOther
-               : LineType::kUnreadable;
+  if (field == "info") {
+    line.signature = text;
+    return LineType::kHeader;
   }
-  line.event = *event;
-  return ReadFields(text, line, storage) ? LineType::kEvent
-                                         : LineType::kUnreadable;
+  if (IsMessage(field) || field == "common") return LineType::kOther;
+  if (component == "graph") return ReadGraph(field, text, line, storage);
+  if (component == "ukernel" && field == "exec") {
+    line.event = Event::kMicrokernel;
+    return ReadLastTime(text, line, storage);
+  }
+  // Any part of oneDNN may put its own name before a message. But an engine
+  // there follows an operation.
+  field = TakeField(text);
+  return IsMessage(field) && !field.ends_with("pu")
+             ? LineType::kOther
+             : LineType::kUnknownOperation;
+}
+
+std::pair<size_t, size_t> FindMarker(std::string_view text) {
+  constexpr std::string_view kTail = "_verbose,";
+  for (size_t at = 0; (at = text.find(kTail, at)) != kNone; ++at) {
+    for (std::string_view marker : kMarkers) {
+      const size_t end = at + kTail.size();
+      if (text.substr(0, end).ends_with(marker))
+        return {end - marker.size(), end};
+    }
+  }
+  return {kNone, kNone};
 }
 
 }  // namespace primcache::cli

@@ -6,6 +6,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace primcache::cli {
 
@@ -18,7 +19,16 @@ struct VerboseLine {
     // A primitive that another one creates inside itself.
     kNestedHit,
     kNestedMiss,
+    // A partition of the Graph API. Only the time is read, and it includes that
+    // of the primitive lines just before.
+    kGraphExecute,
+    kGraphHit,
+    kGraphCompile,
+    // A call of the microkernel API. Only the time is read.
+    kMicrokernel,
   };
+
+  bool is_primitive() const { return event < Event::kGraphExecute; }
 
   Event event = Event::kExecute;
   // Every field between the operation and the time.
@@ -30,17 +40,29 @@ struct VerboseLine {
   std::string_view attributes;
   std::string_view auxiliary;
   std::string_view problem;
+  // 0 if the line has no time.
   double milliseconds = 0;
+  bool timed = true;
 };
 
 enum class LineType {
   kEvent,
-  // A header, a graph line, or a message such as create:dispatch.
+  // A line of the header. `signature` is what follows "info,".
+  kHeader,
+  // A message such as create:dispatch, or a step inside an event.
   kOther,
-  kUnreadable,
+  kUnknownOperation,
+  kWrongFields,
 };
 
-// `text` is what follows the "onednn_verbose," marker. `storage` may come to
+inline constexpr std::string_view kMarkers[] = {
+    "onednn_verbose,", "mkldnn_verbose,", "dnnl_verbose,",
+    "onednn_graph_verbose,"};
+
+// The start and the end of the first marker, or npos twice.
+std::pair<size_t, size_t> FindMarker(std::string_view text);
+
+// `text` starts at a marker. `storage` may come to
 // hold a corrected copy of it.
 LineType ParseVerboseLine(std::string_view text, VerboseLine& line,
                           std::string& storage);

@@ -5,7 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "cli/log/file_sort.h"
 #include "cli/log/text_file.h"
 #include "cli/status_macros.h"
@@ -14,6 +16,11 @@ namespace primcache::cli {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
+constexpr std::string_view kWrapped =
+    "it looks wrapped onto the next line; save the log to a file, and do not "
+    "copy it from a terminal";
+constexpr std::string_view kCut =
+    "it is cut off, or has fields that are not oneDNN's";
 
 // Removes ANSI escape sequences, raw or as JSON writes them.
 void RemoveColours(std::string_view text, std::string& plain) {
@@ -31,67 +38,143 @@ void RemoveColours(std::string_view text, std::string& plain) {
   }
 }
 
-// The start and the end of the first marker, or kNone twice.
-std::pair<size_t, size_t> FindMarker(std::string_view text) {
-  constexpr std::string_view kTail = "_verbose,";
-  for (size_t at = 0; (at = text.find(kTail, at)) != kNone; ++at) {
-    for (std::string_view name : {"onednn", "mkldnn", "dnnl"}) {
-      if (text.substr(0, at).ends_with(name)) {
-        return {at - name.size(), at + kTail.size()};
-      }
-    }
-  }
-  return {kNone, kNone};
+// oneDNN prints none of these, so they end the line: a carriage return, or the
+// close of a JSON string that wraps it.
+std::string_view UpToItsEnd(std::string_view text) {
+  for (char end : {'\r', '\\', '"'}) text = text.substr(0, text.find(end));
+  return text;
 }
 
 }  // namespace
 
-void VerboseScanner::Scan(std::string_view text, const std::string& path,
-                          size_t number) {
+size_t LogDamage::skipped_lines() const {
+  size_t lines = 0;
+  for (const auto& [reason, count] : skipped_by_reason) lines += count;
+  return lines;
+}
+
+void VerboseScanner::Scan(std::string_view text, size_t number) {
   if (text.find('\x1b') != kNone || text.find("\\u001") != kNone) {
     RemoveColours(text, uncoloured_);
     text = uncoloured_;
   }
-  for (size_t start = FindMarker(text).second; start != kNone;) {
-    text.remove_prefix(start);
-    const auto [next, after_next] = FindMarker(text);
-    start = after_next;
-    // oneDNN prints none of these, so they end the line: a carriage return, or
-    // the close of a JSON string that wraps it.
-    std::string_view fields = text.substr(0, next);
-    for (char end : {'\r', '\\', '"'})
-      fields = fields.substr(0, fields.find(end));
-
-    VerboseLine line;
-    const LineType type = ParseVerboseLine(fields, line, storage_);
-    if (type == LineType::kEvent) {
-      ++events_in_file_;
-      visit_(line);
-    } else if (type == LineType::kUnreadable &&
-               ++damage_.unreadable_lines == 1) {
-      damage_.warnings.push_back(absl::StrCat(
-          "the first verbose line that cannot be read is line ", number, " of ",
-          DisplayName(path), ": ", fields.substr(0, 160)));
-    }
+  auto [start, fields] = FindMarker(text);
+  if (short_) [[unlikely]] {
+    start == kNone ? CheckIfWrapped(text) : Settle(/*at_end=*/false);
   }
+  while (start != kNone) {
+    const auto [next, after_next] = FindMarker(text.substr(fields));
+    const std::string_view all =
+        text.substr(start, next == kNone ? kNone : fields + next - start);
+    const std::string_view line = UpToItsEnd(all);
+    Take(line, number,
+         /*interrupted=*/next != kNone && line.size() == all.size());
+    if (next == kNone) break;
+    if (short_) Settle(/*at_end=*/false);
+    start = fields + next;
+    fields += after_next;
+  }
+}
+
+void VerboseScanner::Take(std::string_view text, size_t number,
+                          bool interrupted) {
+  VerboseLine line;
+  switch (const LineType type = ParseVerboseLine(text, line, storage_)) {
+    case LineType::kHeader:
+      ReadHeader(line.signature);
+      [[fallthrough]];
+    case LineType::kOther:
+      ++damage_.other_lines;
+      return;
+    case LineType::kUnknownOperation:
+      return Skip("its operation is not known", text, number);
+    default:
+      if (type == LineType::kEvent && line.timed) return Accept(line);
+      if (interrupted)
+        return Skip("another line starts inside it", text, number);
+      short_ = {std::string(text), number, /*whole=*/type == LineType::kEvent};
+  }
+}
+
+void VerboseScanner::Accept(const VerboseLine& line) {
+  ++damage_.read_lines;
+  timed_ |= line.timed;
+  visit_(line);
+}
+
+void VerboseScanner::Skip(std::string_view reason, std::string_view text,
+                          size_t number) {
+  if (++damage_.skipped_by_reason[std::string(reason)] > 1) return;
+  damage_.warnings.push_back(absl::StrCat("line ", number, " of ", name_,
+                                          " is skipped, since ", reason, ": ",
+                                          text.substr(0, 160)));
+}
+
+// The last piece of a wrapped line ends in a time.
+void VerboseScanner::CheckIfWrapped(std::string_view next) {
+  constexpr int kMostPieces = 64;
+  if (!short_) return;
+  // In JSON, the piece is the first string that ends in a line break.
+  next = absl::StripAsciiWhitespace(next.substr(0, next.find("\\n\"")));
+  const size_t comma = next.rfind(',');
+  if (double time = 0; (comma != kNone || short_->text.ends_with(',')) &&
+                       absl::SimpleAtod(next.substr(comma + 1), &time)) {
+    Skip(kWrapped, short_->text, short_->number);
+    short_.reset();
+  } else if (short_->whole || ++short_->lines_after == kMostPieces) {
+    Settle(/*at_end=*/false);
+  }
+}
+
+void VerboseScanner::Settle(bool at_end) {
+  const std::optional<Short> held = std::exchange(short_, std::nullopt);
+  if (!held) return;
+  // Where the others have a time, a last line without one was cut off in its
+  // sizes.
+  if (!held->whole || (at_end && timed_))
+    return Skip(kCut, held->text, held->number);
+  VerboseLine line;
+  ParseVerboseLine(held->text, line, storage_);
+  Accept(line);
+}
+
+void VerboseScanner::ReadHeader(std::string_view text) {
+  const auto keep = [&](std::string& fact, std::string_view label, char end) {
+    const size_t at = text.find(label);
+    if (at == kNone || !fact.empty()) return;
+    const std::string_view rest = text.substr(at + label.size());
+    fact = rest.substr(0, std::min<size_t>(rest.find(end), 200));
+  };
+  for (const char* name : {"DNN v", "DNNL v"}) keep(header_.version, name, ' ');
+  keep(header_.instruction_set, "cpu,isa:", '\n');
+  keep(header_.threads, ",nthr:", ',');
 }
 
 absl::Status VerboseScanner::Read(TextFile& file) {
   TRY(ExpectSort(file, FileSort::kLog));
-  const std::string& path = file.path();
+  name_ = DisplayName(file.path());
+  timed_ = false;
+  const size_t lines_before = damage_.read_lines;
+  const size_t warnings_before = damage_.warnings.size();
   absl::Status read = file.ForEachLine(
-      [&](std::string_view text, size_t number) { Scan(text, path, number); });
-  const bool empty = std::exchange(events_in_file_, 0) == 0;
+      [&](std::string_view text, size_t number) { Scan(text, number); });
+  Finish();
+  const bool empty = damage_.read_lines == lines_before;
   if (!read.ok() && (empty || !absl::IsDataLoss(read))) return read;
   if (!read.ok()) {
     damage_.cut_short = true;
     damage_.warnings.emplace_back(read.message());
   }
   if (!empty) return absl::OkStatus();
+  if (damage_.warnings.size() > warnings_before) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("none of oneDNN's lines can be read; ",
+                     damage_.warnings[warnings_before]));
+  }
   return absl::InvalidArgumentError(absl::StrCat(
-      DisplayName(path), " has no oneDNN create or exec lines",
-      damage_.warnings.empty() ? "" : " (" + damage_.warnings.back() + ")",
-      ". To capture a log, run: ONEDNN_VERBOSE=profile,debuginfo=1 "
+      name_,
+      " has no oneDNN create or exec lines. To capture a log, run: "
+      "ONEDNN_VERBOSE=profile,debuginfo=1 "
       "your-program > onednn.log (before oneDNN 3.2, ONEDNN_VERBOSE=2)"));
 }
 

@@ -39,7 +39,7 @@ Workload BuiltInWorkload(Context& context) {
     const int tokens = static_cast<int>(std::pow(kLongest, draw));
     for (std::string_view pattern : kOps) {
       const std::string text = absl::Substitute(pattern, tokens, 2 * tokens);
-      builder.Add(text, [&]() -> absl::StatusOr<RebuiltOp> {
+      builder.Add(text, [&](Types) -> absl::StatusOr<RebuiltOp> {
         absl::StatusOr<Signature> signature = ParseSignature(text);
         if (!signature.ok()) return signature.status();
         RebuiltOp op = {*std::move(signature), {}};

@@ -1,5 +1,6 @@
 // Workloads from the problem lists of oneDNN's benchdnn.
 
+#include <filesystem>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "cli/log/problem.h"
 #include "cli/log/text_file.h"
 #include "cli/replay/workload.h"
+#include "cli/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -125,42 +127,83 @@ std::vector<std::string> Problems(std::string_view line) {
   return problems;
 }
 
+struct ListReader {
+  // Returns how many problems it has, with those of the lists that it includes.
+  absl::StatusOr<size_t> Read(const std::string& path, int depth) {
+    if (depth > kMaxListDepth || ++lists > kMaxLists) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "at ", path, ", --batch goes past the limit of ", kMaxListDepth,
+          " levels or of ", kMaxLists, " lists; does a list include itself?"));
+    }
+    size_t readable = 0;
+    absl::Status included;
+    TRY(TextFile(path).ForEachLine([&](std::string_view line, size_t number) {
+      for (const std::string& word : Problems(line)) {
+        std::string_view text = word;
+        if (!included.ok()) return;
+        if (absl::ConsumePrefix(&text, "--batch=")) {
+          const absl::StatusOr<size_t> more = Include(path, text, depth);
+          included = more.status();
+          readable += more.value_or(0);
+          continue;
+        }
+        absl::StatusOr<RebuiltOp> op =
+            text.starts_with("--")
+                ? absl::UnimplementedError(
+                      "a benchdnn option, which is not applied")
+                : ReadProblem(text, kind, batch);
+        builder.Add(text, [&](Types) { return op; });
+        readable += op.ok() ? 1 : 0;
+        if (op.ok() || !first_failure.empty()) continue;
+        first_failure = absl::StrCat("line ", number, " of ", DisplayName(path),
+                                     " is ", op.status().message());
+      }
+    }));
+    TRY(included);
+    return readable;
+  }
+
+  // As benchdnn does, it looks beside the list and then in the current folder.
+  absl::StatusOr<size_t> Include(const std::string& from, std::string_view name,
+                                 int depth) {
+    for (const std::filesystem::path& folder :
+         {std::filesystem::path(from).parent_path(), {"."}}) {
+      if (std::error_code ignored; is_regular_file(folder / name, ignored))
+        return Read(folder / name, depth + 1);
+    }
+    return absl::NotFoundError(absl::StrCat(DisplayName(from),
+                                            " has --batch=", name,
+                                            ", and there is no such file"));
+  }
+
+  WorkloadBuilder builder;
+  OpKind kind;
+  std::optional<int64_t> batch;
+  int lists = 0;
+  std::string first_failure = {};
+};
+
 }  // namespace
 
 absl::StatusOr<Workload> LoadProblemLists(Context& context,
                                           std::span<const std::string> paths,
                                           OpKind kind,
                                           std::optional<int64_t> batch) {
-  WorkloadBuilder builder(context);
+  ListReader reader = {WorkloadBuilder(context), kind, batch};
   std::vector<std::string> warnings;
   for (const std::string& path : paths) {
     size_t readable = 0;
-    std::string first_failure;
-    absl::Status status =
-        TextFile(path).ForEachLine([&](std::string_view line, size_t number) {
-          for (const std::string& text : Problems(line)) {
-            absl::StatusOr<RebuiltOp> op =
-                text.starts_with("--")
-                    ? absl::UnimplementedError(
-                          "a benchdnn option, which is not applied")
-                    : ReadProblem(text, kind, batch);
-            builder.Add(text, [&] { return op; });
-            readable += op.ok() ? 1 : 0;
-            if (op.ok() || !first_failure.empty()) continue;
-            first_failure =
-                absl::StrCat("line ", number, " of ", DisplayName(path), " is ",
-                             op.status().message());
-          }
-        });
-    if (!status.ok()) return status;
+    reader.lists = 0;
+    TRY(Assign(readable, reader.Read(path, 0)));
+    const std::string failure = std::exchange(reader.first_failure, "");
     if (readable == 0) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          DisplayName(path), " has no benchdnn ", Name(kind), " problems",
-          first_failure.empty() ? "" : "; ", first_failure));
+      return absl::InvalidArgumentError(
+          absl::StrCat(DisplayName(path), " has no benchdnn ", Name(kind),
+                       " problems", failure.empty() ? "" : "; ", failure));
     }
-    if (!first_failure.empty()) warnings.push_back(first_failure);
+    if (!failure.empty()) warnings.push_back(failure);
   }
-  Workload workload = builder.Take();
+  Workload workload = reader.builder.Take();
   workload.damage.warnings = std::move(warnings);
   return workload;
 }

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -49,7 +50,8 @@ absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {
   if (options.shapes)
     return LoadProblemLists(context, options.files, *options.shapes,
                             options.batch);
-  return LoadLogs(context, options.files);
+  return LoadLogs(context, options.files,
+                  options.nearest_type ? Types::kNearest : Types::kLogged);
 }
 
 RunOp MakeRunner(Context& context, const Workload& workload,
@@ -105,7 +107,22 @@ absl::StatusOr<WarmProgress> WarmFrom(Context& context,
   return warmed;
 }
 
-absl::Status CheckComparisons(const CompareStats& comparisons) {
+absl::Status NothingRuns(const Workload& workload) {
+  if (workload.skipped.empty()) {
+    return absl::InvalidArgumentError(
+        "the log has no exec lines of primitives; capture it with "
+        "ONEDNN_VERBOSE=profile");
+  }
+  const auto& [reason, lines] = *std::ranges::max_element(
+      workload.skipped, {}, [](const auto& entry) { return entry.second; });
+  return absl::FailedPreconditionError(
+      absl::StrCat("none of the ops can run here. The commonest reason, for ",
+                   FormatCount(lines), " of them: ", reason));
+}
+
+absl::Status CheckComparisons(const CompareStats& comparisons, bool asked) {
+  if (asked && comparisons.compared + comparisons.failed == 0)
+    return absl::FailedPreconditionError("no op was compared");
   if (comparisons.mismatched + comparisons.failed == 0) return absl::OkStatus();
   return absl::InternalError(absl::StrCat(
       comparisons.mismatched, " ops differ from the reference, and ",
@@ -133,10 +150,11 @@ absl::Status Replay(const ReplayOptions& options) {
   TRY(Assign(outcome.workload, Load(*context, options)));
   const Workload& workload = outcome.workload;
   for (const std::string& warning : workload.damage.warnings) Say(warning);
-  if (workload.sequence.empty() && workload.skipped.empty()) {
-    return absl::InvalidArgumentError(
-        "the log has create lines but no exec lines; capture it with "
-        "ONEDNN_VERBOSE=profile");
+  for (const auto& [change, lines] : workload.changed)
+    Say(absl::StrCat("in ", FormatCount(lines), " executions, ", change));
+  if (workload.sequence.empty()) {
+    if (options.json) std::cout << OutcomeAsJson(outcome, options);
+    return NothingRuns(workload);
   }
 
   if (!options.warm.empty()) {
@@ -167,7 +185,7 @@ absl::Status Replay(const ReplayOptions& options) {
   }
   std::cout << (options.json ? OutcomeAsJson(outcome, options)
                              : OutcomeAsText(outcome, options));
-  return CheckComparisons(outcome.stats.comparisons);
+  return CheckComparisons(outcome.stats.comparisons, options.compare);
 }
 
 }  // namespace primcache::cli

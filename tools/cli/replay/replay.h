@@ -29,6 +29,7 @@ struct ReplayOptions {
   std::optional<size_t> capacity;
   std::optional<size_t> budget_bytes;
   std::optional<Shapes> kernels;
+  bool nearest_type = false;
   bool baseline = false;
   bool checksum = false;
   bool compare = false;

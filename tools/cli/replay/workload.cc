@@ -1,7 +1,9 @@
 #include "cli/replay/workload.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/status_macros.h"
 #include "cli/terminal.h"
@@ -44,8 +46,6 @@ Signature Concrete(Signature op) {
 // The logged layouts, unless another CPU chose them and this one runs them
 // badly.
 absl::StatusOr<Signature> Adapt(Context& context, const RebuiltOp& op) {
-  if (absl::Status status = CheckSizes(op.signature); !status.ok())
-    return status;
   const absl::StatusOr<Description> logged = Describe(context, op.signature);
   Signature open = op.signature;
   for (size_t i = 0; i < op.chosen.size(); ++i) {
@@ -60,6 +60,19 @@ absl::StatusOr<Signature> Adapt(Context& context, const RebuiltOp& op) {
   return Concrete(logged->signature);
 }
 
+// Whether only another machine's oneDNN has this tensor's blocked layout.
+bool IsForeign(Context& context, const TensorDesc& desc) {
+  if (std::ranges::none_of(desc.layout.tag(), absl::ascii_isdigit))
+    return false;
+  const auto copies_to = [&](const Layout& layout) {
+    return Describe(context, {OpKind::kReorder,
+                              {{Arg::kSrc, {desc.type, desc.dims}},
+                               {Arg::kDst, {desc.type, desc.dims, layout}}}})
+        .ok();
+  };
+  return !copies_to(desc.layout) && copies_to(Layout());
+}
+
 // Without the sizes in a message, so that like failures count together.
 std::string Reason(const absl::Status& status) {
   const std::string_view message = status.message();
@@ -70,49 +83,120 @@ std::string Reason(const absl::Status& status) {
 }
 
 struct LogLoader {
-  explicit LogLoader(Context& context)
-      : builder(context), scanner([this](const VerboseLine& line) {
-          if (line.event == VerboseLine::Event::kExecute)
-            builder.Add(line.signature, [&] { return Rebuild(line); });
-        }) {}
+  LogLoader(Context& context, Types types)
+      : builder(context, types),
+        scanner([this](const VerboseLine& line) { Add(line); }) {}
+
+  void Add(const VerboseLine& line) {
+    using Event = VerboseLine::Event;
+    if (line.event == Event::kExecute)
+      builder.Add(line.signature,
+                  [&](Types types) { return Rebuild(line, types); });
+    unrunnable +=
+        line.event == Event::kGraphExecute || line.event == Event::kMicrokernel
+            ? 1
+            : 0;
+  }
 
   Workload Take() {
     Workload workload = builder.Take();
     workload.damage = scanner.damage();
+    if (unrunnable > 0) {
+      workload.damage.warnings.push_back(absl::StrCat(
+          "only primitives can be run again, so ", FormatCount(unrunnable),
+          " executions of graph partitions and microkernels are left out"));
+    }
     return workload;
   }
 
   WorkloadBuilder builder;
   VerboseScanner scanner;
+  size_t unrunnable = 0;
 };
 
 }  // namespace
 
-void WorkloadBuilder::Add(std::string_view name,
-                          absl::FunctionRef<absl::StatusOr<RebuiltOp>()> make) {
-  const auto [found, is_new] = seen_.try_emplace(name);
-  absl::StatusOr<uint32_t>& index = found->second;
-  if (is_new) {
-    const absl::StatusOr<RebuiltOp> rebuilt = make();
-    absl::StatusOr<Signature> op =
-        rebuilt.ok() ? Adapt(context_, *rebuilt) : rebuilt.status();
-    if (op.ok()) {
-      index = static_cast<uint32_t>(workload_.ops.size());
-      workload_.ops.push_back(*std::move(op));
-    } else {
-      index = op.status();
+absl::StatusOr<Signature> WorkloadBuilder::Fit(
+    const absl::StatusOr<RebuiltOp>& op, std::string& change) {
+  TRY(op.status());
+  TRY(CheckSizes(op->signature));
+  change = op->change;
+  absl::StatusOr<Signature> fitted = Adapt(context_, *op);
+  const std::vector<Operand>& logged = op->signature.operands;
+  if (!fitted.ok()) {
+    RebuiltOp here = *op;
+    for (size_t i = 0; i < here.chosen.size(); ++i) {
+      if (!IsForeign(context_, logged[i].desc)) continue;
+      here.signature.operands[i].desc.layout = {};
+      here.chosen[i] = false;
     }
+    if (here.signature == op->signature) return fitted;
+    fitted = Adapt(context_, here);
+    change = "a layout of another machine is replaced by this one's";
+    if (fitted.ok() && fitted->kind == OpKind::kReorder)
+      reorders_.emplace_back(workload_.ops.size(), op->signature);
   }
-  if (index.ok()) {
-    workload_.sequence.push_back(*index);
-  } else {
+  if (!fitted.ok() || fitted->kind == OpKind::kReorder) return fitted;
+  for (const Operand& operand : logged) {
+    if (const TensorDesc* desc = fitted->Find(operand.arg);
+        desc != nullptr && desc->dims == operand.desc.dims)
+      choices_.try_emplace(ToString(operand.desc), desc->layout);
+  }
+  return fitted;
+}
+
+WorkloadBuilder::Seen WorkloadBuilder::Build(Make make) {
+  Seen seen;
+  absl::StatusOr<Signature> op = Fit(make(Types::kLogged), seen.change);
+  if (!op.ok()) {
+    const size_t reorders = reorders_.size();
+    absl::StatusOr<Signature> nearest = Fit(make(Types::kNearest), seen.change);
+    if (!nearest.ok()) return {op.status(), ""};
+    if (types_ == Types::kLogged) {
+      reorders_.resize(reorders);
+      return {absl::UnimplementedError(Reason(op.status()) +
+                                       "; --nearest-type runs it in f32"),
+              ""};
+    }
+    op = std::move(nearest);
+    seen.change = "a type that this device lacks is run as f32";
+  }
+  seen.index = static_cast<uint32_t>(workload_.ops.size());
+  workload_.ops.push_back(*std::move(op));
+  return seen;
+}
+
+void WorkloadBuilder::Add(std::string_view name, Make make) {
+  const auto [found, is_new] = seen_.try_emplace(name);
+  if (is_new) found->second = Build(make);
+  const auto& [index, change] = found->second;
+  if (!index.ok()) {
     ++workload_.skipped[Reason(index.status())];
+    return;
   }
+  workload_.sequence.push_back(*index);
+  if (!change.empty()) ++workload_.changed[change];
+}
+
+// A reorder comes before the op that it is for, so only now is its layout
+// known.
+Workload WorkloadBuilder::Take() {
+  for (auto& [index, op] : reorders_) {
+    for (Operand& operand : op.operands) {
+      if (IsForeign(context_, operand.desc))
+        operand.desc.layout = choices_[ToString(operand.desc)];
+    }
+    if (absl::StatusOr<Signature> chosen = Adapt(context_, {op, {}});
+        chosen.ok())
+      workload_.ops[index] = *std::move(chosen);
+  }
+  return std::move(workload_);
 }
 
 absl::StatusOr<Workload> LoadLogs(Context& context,
-                                  std::span<const std::string> paths) {
-  LogLoader loader(context);
+                                  std::span<const std::string> paths,
+                                  Types types) {
+  LogLoader loader(context, types);
   for (const std::string& path : paths) {
     TextFile file(path);
     TRY(loader.scanner.Read(file));
@@ -121,7 +205,7 @@ absl::StatusOr<Workload> LoadLogs(Context& context,
 }
 
 absl::StatusOr<Workload> LoadLog(Context& context, TextFile& file) {
-  LogLoader loader(context);
+  LogLoader loader(context, Types::kLogged);
   TRY(loader.scanner.Read(file));
   return loader.Take();
 }

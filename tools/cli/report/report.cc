@@ -99,7 +99,7 @@ std::string Page(const Advice& advice, const std::vector<std::string>& files) {
     absl::StrAppend(&page, "<p>", Html(warning), "</p>\n");
   absl::StrAppend(&page, "<h2>What to do</h2>",
                   advice.recommendations.empty()
-                      ? "<p>Nothing here is worth changing.</p>"
+                      ? absl::StrCat("<p>", NoAdvice(advice), "</p>")
                       : "",
                   "<ol>\n");
   for (const Recommendation& one : advice.recommendations)

@@ -51,6 +51,8 @@ class State:
         # Found when first needed: a fused module's program, and whether a scope has images.
         self.program: Any = None
         self.has_images: bool | None = None
+        # A linear layer's, by its post-ops. Each is a weak reference.
+        self.shortcuts: dict[str, Callable[[], Any]] = {}
 
     def decline(self, reason: str) -> None:
         self.reason = reason

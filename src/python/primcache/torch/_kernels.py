@@ -1,6 +1,7 @@
 """The ops in torch.ops.primcache, and the choice between them and PyTorch's own."""
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -141,6 +142,37 @@ linear = Kernel(
     _linear_result,
     _linear,
 )
+
+
+_TORCH = _native.Torch(
+    (Tensor, torch.nn.Parameter),
+    (
+        torch.is_grad_enabled,
+        torch._C._is_any_autocast_enabled,
+        torch._C._is_torch_function_mode_enabled,
+        torch._C._is_tracing,
+        torch._C._len_torch_dispatch_stack,
+        torch.autograd._profiler_enabled,
+    ),
+    torch.get_num_threads,
+    Tensor.new_empty,
+)
+
+
+def _shortcut(how: tuple[bool, bool, str, int], weight: Tensor) -> _native.Shortcut:
+    transposed, int8, post_ops, context = how
+    packed = made_from(_matrix, (transposed, int8), weight)
+    return _native.Shortcut(
+        _TORCH, context_numbered(context), _product(post_ops, int8), weight, *packed
+    )
+
+
+def shortcut(
+    state: State, weight: Tensor, transposed: bool, post_ops: str
+) -> Callable[[], Any]:
+    """A weak reference to what repeats a call of `linear` that had no addend."""
+    how = transposed, state.settings.int8, post_ops, state.settings.number
+    return weakref.ref(made_from(_shortcut, how, weight))
 
 
 def _filters(epsilon: float, weight: Tensor, *rest: Any) -> tuple[Any, Tensor | None]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from . import _kernels
@@ -42,10 +43,19 @@ def run_linear(
         weight, bias = module._parameters["weight"], module._parameters["bias"]
     except KeyError:
         return _decline(state, _COMPUTED)
+    eager = not is_compiling() and addend is None and forward_ad._current_level < 0
+    known = state.shortcuts.get(post_ops) if eager else None
+    if (
+        known
+        and (shortcut := known())
+        and (y := shortcut.run(x, weight, bias)) is not None
+    ):
+        state.calls += 1
+        return y
     # transformers' Conv1D is a linear layer with its weights the other way round.
     transposed = not isinstance(module, nn.Linear)
     floats = x, weight, bias, addend
-    return _kernels.linear.attempt(
+    y = _kernels.linear.attempt(
         state,
         floats,
         x,
@@ -56,6 +66,16 @@ def run_linear(
         addend,
         post_ops,
     )
+    if (
+        eager
+        and y is not None
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._is_torch_function_mode_enabled()
+    ):
+        state.shortcuts[post_ops] = _kernels.shortcut(
+            state, weight, transposed, post_ops
+        )
+    return y
 
 
 def run_convolution(
@@ -166,6 +186,7 @@ def lstm(original: Forward) -> Forward:
 
 _ROLES: dict[str, Role] = {
     full_name(nn.Linear): linear,
+    "timm.layers.linear.Linear": linear,
     "transformers.pytorch_utils.Conv1D": linear,
     full_name(nn.Conv1d): convolution,
     full_name(nn.Conv2d): convolution,
