@@ -33,8 +33,9 @@ on '^(src|tools)/.*\.pyi?$' "$bin/mypy" --strict --ignore-missing-imports
 # clang-tidy cannot read the compiler's precompiled headers, so it gets its own.
 logged build/lint.log cmake -S . -B build/lint -DCMAKE_PREFIX_PATH="$prefix" \
   -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+gcc_dir=--gcc-install-dir=$(dirname "$(gcc -print-libgcc-file-name)")
 precompile() {
-  "$bin/clang" --no-default-config --gcc-install-dir="$(dirname "$(gcc -print-libgcc-file-name)")" \
+  "$bin/clang" --no-default-config "$gcc_dir" \
     -std=c++20 -O2 -DNDEBUG -fPIC -fno-semantic-interposition -fvisibility=hidden \
     -fpch-instantiate-templates ${prefix:+-isystem "$prefix/include"} \
     -x c++-header tools/setup/linted_headers.h "$@"
@@ -53,7 +54,7 @@ found=0
 # The Python module is in no build but the wheel's, so its flags are given here.
 python_environment "$root/build/nanobind" nanobind==3.1.0
 mkdir -p build/lint/python
-printf '%s\n' -std=c++20 "-I$root"/{include,src} ${prefix:+"-isystem$prefix/include"} \
+printf '%s\n' --no-default-config "$gcc_dir" -std=c++20 "-I$root"/{include,src} ${prefix:+"-isystem$prefix/include"} \
   "-isystem$(build/nanobind/bin/python -m nanobind --include_dir)" \
   "-isystem$("$bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
   >build/lint/python/compile_flags.txt

@@ -77,7 +77,7 @@ DLPackDLTensorFromPyObjectNoSync QuickViewOf(nb::handle object) {
 
 Array::Array(nb::handle object, std::string_view name, bool written)
     : object_(nb::borrow(object)) {
-  DLTensor array = {};
+  DLTensor array = {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
   if (const auto view = QuickViewOf(object)) {
     if (view(object.ptr(), &array) != 0) {
       const std::string text = nb::str(nb::python_error().value()).c_str();

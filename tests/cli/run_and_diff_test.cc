@@ -20,7 +20,7 @@ TEST(Run, PassesOutputAndStatusThroughAndEndsWithTheStatistics) {
       Shell(absl::StrCat("echo in | primcache run --log ", folder.Path("log"),
                          " -- sh ", script, " --json"));
   EXPECT_EQ(ran.status, 3);
-  EXPECT_TRUE(ran.out.starts_with("a in --json\n\nexecutions")) << ran.out;
+  EXPECT_TRUE(ran.out.starts_with("a in --json\n\n  executions")) << ran.out;
   EXPECT_TRUE(Contains(ran.out, "40, of "));
   EXPECT_FALSE(Contains(ran.out, "_verbose"));
   EXPECT_EQ(ran.err, "loud\n");
@@ -118,7 +118,7 @@ TEST(Diff, MatchesOpsAcrossVersionsAndNamesEachChange) {
   EXPECT_EQ(ran.Json("/ops/1/changes"), R"(["misses 0 to 1"])");
   EXPECT_TRUE(Contains(Diff(kBefore, kAfter, "").out,
                        "version changed from 2.6.3 to 3.12.0"));
-  EXPECT_TRUE(Contains(Diff(kAfter, kBefore, "").out, "gained 52.0 ms"));
+  EXPECT_TRUE(Contains(Diff(kAfter, kBefore, "").out, "B gained 52.0"));
 }
 
 TEST(Diff, BlamesNothingOnALongerRun) {

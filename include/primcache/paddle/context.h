@@ -136,6 +136,11 @@ class OneDNNContext {
   static OneDNNContextThreadLocals& tls();
   Context& context() const { return context_; }
   const Opaque& GetPlace() const { return place_; }
+  // With no `bytes`, the tensor works out its size.
+  template <typename T>
+  T* Alloc(auto* tensor, size_t bytes = 0) const {
+    return tensor->template mutable_data<T>(place_, bytes);
+  }
 
   // Also makes this the thread's Current().
   const dnnl::engine& GetEngine() const {
