@@ -117,8 +117,7 @@ absl::StatusOr<std::variant<Choice, Recipe>> Decide(const Signature& op,
       return *std::move(steps);
   }
   RETURN_IF_ERROR(whole.status());
-  if (std::optional<Recipe> steps;
-      !open && (steps = WithoutPostOps(op, target)))
+  if (auto steps = open ? std::nullopt : WithoutPostOps(op, target))
     return *std::move(steps);
   return *std::move(whole);
 }

@@ -38,9 +38,9 @@ dnnl::primitive_attr WithUserScratchpad(
   return copy;
 }
 
-const OneDNNContext& WithEngine(const OneDNNContext& dev_ctx,
-                                const dnnl::engine& engine) {
-  if (engine == dev_ctx.GetEngine()) return dev_ctx;
+const dnnl::engine& CheckedEngine(const OneDNNContext& dev_ctx,
+                                  const dnnl::engine& engine) {
+  if (engine == dev_ctx.GetEngine()) return dev_ctx.GetEngine();
   throw Error(absl::InvalidArgumentError(
       "a handler's engine must come from GetEngine(); to use your own, give "
       "AdoptEngine() to the context's Options::device"));

@@ -49,8 +49,8 @@ struct HandlerBase::Frame {
 HandlerBase::HandlerBase(const OneDNNContext& dev_ctx,
                          const dnnl::engine& engine, Opaque place,
                          const std::string* key)
-    : dev_ctx_(internal::WithEngine(dev_ctx, engine)),
-      engine_(dev_ctx.GetEngine()),
+    : dev_ctx_(dev_ctx),
+      engine_(internal::CheckedEngine(dev_ctx, engine)),
       place_(std::move(place)),
       key_(key != nullptr ? ExtendKeyWithThreadInfoIfNeeded(dev_ctx, *key)
                           : ""),

@@ -47,9 +47,9 @@ class Executable {
 namespace internal {
 
 dnnl::primitive_attr WithUserScratchpad(const dnnl::primitive_attr& attributes);
-// Throws unless `engine` is that of `dev_ctx`, which it returns.
-const OneDNNContext& WithEngine(const OneDNNContext& dev_ctx,
-                                const dnnl::engine& engine);
+// Throws unless `engine` is that of `dev_ctx`.
+const dnnl::engine& CheckedEngine(const OneDNNContext& dev_ctx,
+                                  const dnnl::engine& engine);
 // Cached by its two layouts, unless it has `attributes`, which cannot all be
 // read.
 Executable Reorder(const OneDNNContext& dev_ctx, const dnnl::memory::desc& from,

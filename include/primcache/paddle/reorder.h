@@ -30,14 +30,15 @@ class ReorderOneDNNHandler {
                        TensorType dst_tensor_type,
                        dnnl::memory::data_type dst_type,
                        const dnnl::engine& engine)
-      : dev_ctx_(internal::WithEngine(OneDNNContext::Current(), engine)),
+      : dev_ctx_(OneDNNContext::Current()),
+        engine_(internal::CheckedEngine(dev_ctx_, engine)),
         dims_(std::move(dims)),
         src_type_(src_type),
         dst_type_(dst_type),
         dst_tensor_type_(dst_tensor_type) {}
 
   MemoryPointer AcquireSrcMemory(const Desc& desc, void* data) const {
-    return std::make_shared<dnnl::memory>(desc, dev_ctx_.GetEngine(), data);
+    return std::make_shared<dnnl::memory>(desc, engine_, data);
   }
   MemoryPointer AcquireSrcMemory(Tag layout, void* data) const {
     return AcquireSrcMemory({dims_, src_type_, layout}, data);
@@ -88,6 +89,7 @@ class ReorderOneDNNHandler {
   }
 
   const OneDNNContext& dev_ctx_;
+  const dnnl::engine& engine_;
   Sizes dims_;
   dnnl::memory::data_type src_type_;
   dnnl::memory::data_type dst_type_;
