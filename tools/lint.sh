@@ -61,9 +61,9 @@ printf '%s\n' --no-default-config "$gcc_dir" -std=c++20 "-I$root"/{include,src} 
 batch=1 on '^src/python/.*\.cc$' "$bin/clang-tidy" -p build/lint/python --quiet \
   --extra-arg=-fno-caret-diagnostics || found=1
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v ^src/python/)
-# These two sorts have flags of their own, which no precompiled header fits.
-tidy '\.c$|/region_main\.cc$' || found=1
-mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v /region_main.cc)
+# These have flags of their own, which no precompiled header fits.
+tidy '\.c$|/(region_main|team_openmp)\.cc$' || found=1
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v -e /region_main.cc -e /team_openmp.cc)
 tidy '^(src|tools)/.*\.cc$' source || found=1
 tidy '^tests/.*\.cc$' tests || found=1
 ((found == 0)) || fail "clang-tidy found the above"

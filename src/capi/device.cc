@@ -20,8 +20,8 @@ template <typename Handle>
 primcache_status NewHandle(Handle** place, auto make) {
   return Answer([&] {
     Needed(place, "the place for the handle") = nullptr;
-    auto made = make();
-    if (made.ok()) *place = new Handle{*std::move(made)};
+    const auto made = make();
+    if (made.ok()) *place = new Handle{*made};
     return made.status();
   });
 }
@@ -50,7 +50,7 @@ struct Allocation {
   DeviceTensor tensor;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
-  DLManagedTensor managed = {};
+  DLManagedTensor managed;
 };
 
 // The calling thread's, innermost last.

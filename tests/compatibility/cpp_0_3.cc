@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "primcache/execute.h"
+#include "primcache/paddle.h"
 #include "primcache/primcache.h"
 
 namespace {
@@ -103,9 +104,57 @@ WeightStats UseWeights(const char* path) {
   return context.GetStats().weights;
 }
 
+struct Dense {
+  template <typename T>
+  const T* data() const {
+    return values.data();
+  }
+  template <typename T>
+  T* mutable_data(int /*place*/, size_t bytes) {
+    values.resize(bytes / sizeof(T));
+    return values.data();
+  }
+  Floats values;
+};
+
+struct Abs : paddle::OneDNNHandlerNoCachingT<float, dnnl::eltwise_forward> {
+  Abs(const paddle::OneDNNContext& dev_ctx, const dnnl::memory::desc& desc)
+      : OneDNNHandlerNoCachingT(dev_ctx.GetEngine(), dev_ctx.GetPlace()) {
+    AcquireForwardPrimitiveDescriptor(dnnl::prop_kind::forward_inference,
+                                      dnnl::algorithm::eltwise_abs, desc, desc);
+  }
+};
+
+void UseTodaysPaddle() {
+  Context context;
+  const paddle::OneDNNContext dev_ctx(context, /*place=*/1);
+  auto& locals = paddle::OneDNNContext::tls();
+  locals.set_cur_onednn_session_id(
+      paddle::OneDNNContextThreadLocals::kONEDNNSessionID_Default);
+  const dnnl::memory::desc desc({2}, dnnl::memory::data_type::f32,
+                                dnnl::memory::format_tag::a);
+  const Dense x = {{-1, 2}};
+  Dense y;
+  const Abs handler(dev_ctx, desc);
+  const dnnl::stream& stream = locals.get_stream();
+  handler.AcquireForwardPrimitive()->execute(
+      stream, {{DNNL_ARG_SRC, *handler.AcquireSrcMemory(&x)},
+               {DNNL_ARG_DST, *handler.AcquireDstMemory(&y)}});
+  CHECK(y.values == Floats{1, 2});
+  CHECK(dev_ctx.Alloc<float>(&y, 8) == y.values.data());
+  CHECK(CreateKey(dev_ctx, desc) != CreateKey(dev_ctx, desc.reshape({1, 2})));
+  CHECK(MakePrimitive(context, [&](const dnnl::engine& engine,
+                                   dnnl::primitive_attr& attributes) {
+          return dnnl::reorder::primitive_desc(engine, desc, engine, desc,
+                                               attributes);
+        }).ok());
+  CHECK(context.GetStats().total.compiles == 2);
+}
+
 }  // namespace
 
 int main() {
+  UseTodaysPaddle();
   UseAttention();
   std::remove("cpp_0_3.packed");
   const WeightStats first = UseWeights("cpp_0_3.packed");

@@ -85,7 +85,7 @@ void Try(Sampler& random, Context& context, const Shape& batch_and_heads,
         random, random.Values(mask, 0, random.Pick({0.6, 2.0})), DataType::kU8);
     options.mask = boolean.tensor();
     added = boolean.Read();
-    for (double& each : added.values) each = each == 0 ? -kInfinity : 0;
+    for (double& each : added.values) each = each == 0 ? -HUGE_VAL : 0;
   }
   ASSERT_OK(Attention(context, query, key, value, dst, options));
   EXPECT_TRUE(dst.Matches(ByPlainLoops(

@@ -83,9 +83,10 @@ class Keyed : public paddle::OneDNNHandlerT<T, dnnl::matmul> {
   using Base::key_;
 };
 
+// Of a 2x2 matrix.
 Floats ValuesOf(const MemoryPointer& memory) {
   const auto* values = static_cast<const float*>(memory->get_data_handle());
-  return {values, values + memory->get_desc().get_size() / sizeof(float)};
+  return {values, values + 4};
 }
 
 class TodaysPaddle : public testing::Test {

@@ -58,7 +58,7 @@ struct Lists {
 
 Json TotalsAsJson(const Activity& activity, const Totals& totals,
                   Json json = Json::object()) {
-  const auto known = [&](auto value) {
+  const auto known = [&](const auto& value) {
     return activity.knows_hits ? Json(value) : Json();
   };
   const std::optional<double> rate = HitRate(activity, totals);

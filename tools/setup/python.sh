@@ -23,6 +23,7 @@ test_python() (
   install_wheel "$work/env" None
   cd "$work" || return
   env/bin/pytest -q -rs -p no:cacheprovider "$root/tests/python" "$@"
+  env/bin/python "$root/tests/compatibility/python_0_3.py"
   env/bin/ruff check --quiet --no-cache "$root"/{src,tests}/python
   # The package as installed, and against NumPy's own types.
   env/bin/mypy --strict --ignore-missing-imports --package primcache

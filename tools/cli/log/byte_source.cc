@@ -94,7 +94,8 @@ size_t ByteSource::Read(std::span<char> buffer) {
       archive_read_data(archive_.get(), buffer.data(), buffer.size());
   const bool packed = archive_filter_count(archive_.get()) > 1 ||
                       archive_format(archive_.get()) != ARCHIVE_FORMAT_RAW;
-  if (size > 0 && (!packed || (unpacked_ += size) <= limit_)) return size;
+  if (size > 0 && packed) unpacked_ += size;
+  if (size > 0 && unpacked_ <= limit_) return size;
   ended_ = true;
   if (size > 0) {
     status_ = absl::ResourceExhaustedError(absl::StrCat(

@@ -154,7 +154,7 @@ bool ReadFields(std::string_view text, VerboseLine& line,
   if (!line.timed) problem = absl::StripTrailingAsciiWhitespace(problem);
   if (line.timed ? !ReadTime(rest, line.milliseconds) : problem.empty())
     return false;
-  line.signature = {text.data(), problem.data() + problem.size()};
+  line.signature = {text.begin(), problem.end()};
   const std::string_view* field = fields.data() + (modern ? 1 : 0);
   line.kind = *field++;
   line.implementation = *field++;
