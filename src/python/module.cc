@@ -36,7 +36,8 @@ void Translate(const std::exception_ptr& thrown, void* /*unused*/) try {
                                                       : "Error";
   // A message may quote a damaged file.
   const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-      status.message().data(), std::ssize(status.message()), "replace"));
+      status.message().data(), static_cast<Py_ssize_t>(status.message().size()),
+      "replace"));
   PyErr_SetObject(nb::module_::import_("primcache._errors").attr(type).ptr(),
                   message.ptr());
 }
