@@ -18,7 +18,7 @@ compile=(build/clang/bin/clang++ -std=c++20 -O1 -gline-tables-only -DNDEBUG -DND
   '-fsanitize=address,undefined' -fno-sanitize-recover=all
   '-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute,function,vptr'
   -Iinclude -Isrc -Itools -Itests ${prefix:+-isystem "$prefix/include"})
-for source in src/signature/{text,layout,names}.cc src/runtime/manifest.cc src/ops/{check,window,convolution}.cc \
+for source in src/signature/{text,layout,names}.cc src/warm/manifest.cc src/ops/{check,window,convolution}.cc \
   tools/cli/{log,analysis}/*.cc tools/cli/replay/{workload,problem_list}.cc tools/cli/run/splitter.cc tests/fuzz/parsers.cc; do
   object=$work/objects/${source//\//_}.o
   [[ $object -nt $source && $object -nt build/tools/libprimcache_cli_parts.a ]] || printf '%s -o %s\n' "$source" "$object"
