@@ -62,10 +62,14 @@ TEST(Trials, RefuseEveryKindOfOpWhoseKernelsAreAllWrong) {
 TEST(Trials, FindNothingInUsualOps) {
   Context context;
   Sampler random(0);
-  for (const Signature& op : EveryOp())
+  VerifyStats stats;
+  for (const Signature& op : EveryOp()) {
+    const auto before = stats.forms;
     EXPECT_OK(Execute(context, op, BuffersFor(op, random)));
-  const VerifyStats stats = context.GetStats().verification;
-  EXPECT_EQ(stats.forms, EveryOp().size());
+    stats = context.GetStats().verification;
+    // An op that runs as several steps has a form for each.
+    EXPECT_GT(stats.forms, before) << ToString(op);
+  }
   for (const auto& [kernel, op] : stats.passed_over)
     ADD_FAILURE() << kernel << " " << op;
 }
