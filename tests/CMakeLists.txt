@@ -96,12 +96,20 @@ else()
   include(docs/examples.cmake)
 endif()
 
-foreach(mode shared adaptive)
-  add_test(NAME Searches.AgreeWithShapes.${mode} COMMAND primcache_tests --gtest_brief=1
-    "--gtest_filter=*Agree*:Reorder.*:KnownTrap.*-Shared*:Background.*:Sharing.*:Steps.*${left_out}")
-  set_tests_properties(Searches.AgreeWithShapes.${mode} PROPERTIES TIMEOUT 900
-    ENVIRONMENT "PRIMCACHE_SHAPES=${mode};OMP_WAIT_POLICY=passive")
-endforeach()
+if(PRIMCACHE_SANITIZER STREQUAL "thread")
+  # Of the seeded searches, only this one has a second thread that TSan sees.
+  string(APPEND left_out :*Agree*)
+  add_test(NAME Background.AgreesWithPlainLoops
+    COMMAND primcache_tests --gtest_filter=Background.AgreesWithPlainLoops)
+  set_tests_properties(Background.AgreesWithPlainLoops PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+else()
+  foreach(mode shared adaptive)
+    add_test(NAME Searches.AgreeWithShapes.${mode} COMMAND primcache_tests --gtest_brief=1
+      "--gtest_filter=*Agree*:Reorder.*:KnownTrap.*-Shared*:Background.*:Sharing.*:Steps.*${left_out}")
+    set_tests_properties(Searches.AgreeWithShapes.${mode} PROPERTIES TIMEOUT 900
+      ENVIRONMENT "PRIMCACHE_SHAPES=${mode};OMP_WAIT_POLICY=passive")
+  endforeach()
+endif()
 
 # Tests run side by side, so OpenMP's threads must sleep and not spin.
 gtest_discover_tests(primcache_tests TEST_FILTER "-${left_out}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -79,7 +79,7 @@ libraries=from-git/_deps/primcache-build/src
 readelf -d "$libraries/libprimcache.so" | grep -E 'SONAME.*libprimcache\.so\.[0-9]' >/dev/null
 readelf -d "$libraries/libprimcache_c.so" | grep -F '[libprimcache_c.so.1]' >/dev/null
 # The name of a template's instance comes after its return type.
-if nm -DC --defined-only "$libraries/libprimcache.so" | grep -v -E ' primcache::(From)?Name<' |
+if nm -DC --defined-only "$libraries/libprimcache.so" | grep -v -E ' primcache::((From)?Name|paddle::Opaque::get)<' |
   grep -E '^\S+ . (std::|absl::|primcache::(Key|runtime|store|ops|device|trace|process)::)' ||
   nm -D --defined-only installed/lib*/libprimcache_c.so | grep -v -i ' primcache_'; then
   fail "the above should be hidden"

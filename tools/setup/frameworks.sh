@@ -50,4 +50,5 @@ test_frameworks() {
   "$dir/pytorch/bin/python" compare_decoders.py
   "$dir/wheel/bin/python" compare_attention.py
   "$dir/wheel/bin/python" compare_tiny_linear.py
+  "$dir/wheel/bin/python" compare_advice.py
 }
