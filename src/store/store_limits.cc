@@ -75,9 +75,13 @@ void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
 }
 
 void Store::ReturnMemory(When when) {
-  const auto enough = static_cast<int64_t>(
-      std::clamp<size_t>(budget_bytes_ / 32, 1 << 20, 32 << 20));
-  const bool first = least_uncharged_ == std::numeric_limits<int64_t>::max();
+  const int64_t host = least_uncharged_;
+  const bool first = host == std::numeric_limits<int64_t>::max();
+  // A trim also takes the free pages that the host is about to use again, and a
+  // large host has many.
+  const auto slack = static_cast<int64_t>(budget_bytes_ / 32);
+  const int64_t enough = std::clamp<int64_t>(
+      std::clamp(first ? 0 : host / 128, slack, 4 * slack), 1 << 20, 32 << 20);
   if (!return_memory_ || (when == When::kIfGrown && !first &&
                           std::cmp_less(meter_->freed.load(), enough)))
     return;

@@ -84,7 +84,8 @@ def test_outputs_match(name):
 
 def test_generate_gives_the_same_tokens():
     theirs = load("distilgpt2")
-    ours, prompt = optimize(copy.deepcopy(theirs)), tokens(1, 9)
+    # As it is loaded, since a copy would have other addresses.
+    ours, prompt = optimize(load("distilgpt2")), tokens(1, 9)
     for options in {}, {"num_beams": 3}:
         got, expected = (
             model.generate(prompt, max_new_tokens=20, pad_token_id=0, **options)
@@ -92,6 +93,7 @@ def test_generate_gives_the_same_tokens():
         )
         assert got.tolist() == expected.tolist()
     assert all(layer.calls > 0 for layer in explain(ours) if "Attention" in layer.kind)
+    assert not any("ran in PyTorch" in layer.note for layer in explain(ours))
 
 
 def test_a_model_is_saved_as_it_would_have_been(tmp_path):

@@ -255,6 +255,24 @@ def test_packed_weights_go_with_the_model():
     assert context.stats()["weights"]["bytes"] == 0
 
 
+@pytest.mark.parametrize("inference", [False, True])
+def test_tensors_that_are_mapped_at_odd_addresses_are_taken(inference):
+    def odd(tensor):
+        memory = bytearray(1 + tensor.nbytes)
+        moved = torch.frombuffer(memory, dtype=tensor.dtype, offset=1)
+        return moved.view(tensor.shape).copy_(tensor)
+
+    theirs = Net().eval()
+    with torch.inference_mode(inference), torch.no_grad():
+        ours = copy.deepcopy(theirs)
+        state = {name: odd(tensor) for name, tensor in theirs.state_dict().items()}
+        ours.load_state_dict(state, assign=True)
+    assert ours.conv.weight.data_ptr() % 4 != 0
+    x = image()
+    close(optimize(ours)(x), theirs(x))
+    assert calls(ours) == 3
+
+
 def test_a_model_that_was_made_in_inference_mode_works():
     with torch.inference_mode():
         ours, theirs = both(Net())

@@ -1,5 +1,6 @@
 """Models from transformers and timm: eager, under Inductor, and on primcache.torch."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +35,8 @@ def engine(workload: str, kind: str, threads: int) -> Engine:
     import torch
 
     torch.set_num_threads(threads)
-    model = load(workload)
+    # A copy is aligned and resident, where a mapped file may be neither.
+    model = copy.deepcopy(load(workload))
     # primcache gets the model and the images as they come.
     ours = kind.startswith("primcache")
     layout = torch.contiguous_format if ours else torch.channels_last

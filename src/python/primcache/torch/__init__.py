@@ -38,6 +38,7 @@ def optimize(
     undo(model)
     roles = {module: _layers.roles_of(module) for module in _modules(model)}
     for module, own in roles.items():
+        _packed.align(module)
         if own:
             _adopt.adopt(module, own, settings)
     # These depend on which layers have been taken.

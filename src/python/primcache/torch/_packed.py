@@ -7,7 +7,8 @@ compiled graphs find the same copy, and neither pickle nor deepcopy sees it.
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from .. import _native
 
@@ -28,6 +29,18 @@ def made_from(
         entry = entries[where, make, option] = what, make(option, *detached)
     made: Made = entry[1]
     return made
+
+
+def align(module: nn.Module) -> None:
+    """Moves tensors off odd addresses, where a mapped safetensors file can leave them."""
+    for tensor in *module.parameters(recurse=False), *module.buffers(recurse=False):
+        if (
+            type(tensor) in (Tensor, nn.Parameter)
+            and tensor.layout is torch.strided
+            and tensor.data_ptr() % tensor.element_size() != 0
+        ):
+            with torch.inference_mode(tensor.is_inference()):
+                tensor.data = tensor.data.clone()
 
 
 def forget(parameters: Iterable[Tensor]) -> None:
