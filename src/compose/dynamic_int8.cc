@@ -88,7 +88,8 @@ Part Copy(const TensorDesc& from, const Place& here, const TensorDesc& to,
 
 }  // namespace
 
-Recipe DynamicInt8(const Signature& op, const Target& target) {
+Recipe DynamicInt8(const Signature& op, const Target& target,
+                   const Verifier& verifier) {
   const auto place_of = [&](Arg arg) {
     return Place{
         static_cast<int>(std::ranges::find(op.operands, arg, &Operand::arg) -
@@ -118,8 +119,12 @@ Recipe DynamicInt8(const Signature& op, const Target& target) {
   const TensorDesc* bias = op.Find(Arg::kBias);
   recipe.parts.push_back(
       {{}, {from, bytes, scales}, Quantize(rows, inputs, target)});
-  recipe.parts.push_back(
-      {Product(rows + 1, weights), {bytes, place_of(Arg::kWeights), products}});
+  Signature product = Product(rows + 1, weights);
+  if (const auto cheaper = CheaperInt8Product(product, target, verifier)) {
+    product = cheaper->parts[0].op;
+    recipe.packed = cheaper->packed;
+  }
+  recipe.parts.push_back({product, {bytes, place_of(Arg::kWeights), products}});
   recipe.parts.push_back(
       {{},
        {products, scales, to, place_of(Arg::kWeightsScale),

@@ -5,11 +5,13 @@
 #define PRIMCACHE_COMPOSE_DYNAMIC_INT8_H_
 
 #include "compose/recipe.h"
+#include "plan/verifier.h"
 
 namespace primcache::ops {
 
 // For a canonical op with something to write, an f32 dst and no post-ops.
-Recipe DynamicInt8(const Signature& op, const Target& target);
+Recipe DynamicInt8(const Signature& op, const Target& target,
+                   const Verifier& verifier);
 
 }  // namespace primcache::ops
 

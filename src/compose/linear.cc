@@ -1,5 +1,7 @@
 #include "compose/linear.h"
 
+#include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "compose/split.h"
@@ -22,7 +24,7 @@ Signature AsConvolution(const Signature& matmul, const Layout& weights) {
     const int64_t columns = operand.desc.dims[1];
     operand.registered = false;
     if (operand.arg == Arg::kWeights) {
-      operand.desc = {DataType::kF32, {columns, rows, 1}, weights};
+      operand.desc = {operand.desc.type, {columns, rows, 1}, weights};
     } else if (operand.arg == Arg::kBias) {
       operand.desc.dims = {rows * columns};
     } else {
@@ -33,16 +35,17 @@ Signature AsConvolution(const Signature& matmul, const Layout& weights) {
   return convolution;
 }
 
-// The layout of the weights, if the op has one of the kernels that are as fast
-// as a matmul's, on its tensors as they are.
+// The layout of the weights, if the op has a kernel whose name starts so, on
+// its tensors as they are. The "brg" kernels are as fast as a matmul's.
 std::optional<TensorDesc> FastWeights(const Signature& op, const Target& target,
-                                      const Verifier& verifier) {
+                                      const Verifier& verifier,
+                                      std::string_view kernel = "brg") {
   const absl::StatusOr<Canonical> canonical = Canonicalize(op);
   if (!canonical.ok()) return std::nullopt;
   const absl::StatusOr<Choice> choice =
       verifier.ChooseUntried(canonical->signature, target);
   if (!choice.ok() || choice->copies ||
-      !choice->implementation().starts_with("brg"))
+      !choice->implementation().starts_with(kernel))
     return std::nullopt;
   return FromNative(choice->DescOf(DNNL_ARG_WEIGHTS));
 }
@@ -113,6 +116,17 @@ std::optional<TensorDesc> CommonLayout(const Signature& matmul,
   return std::nullopt;
 }
 
+// `part` alone, on the matrix `given` packed as a convolution's `filters`.
+Recipe OnFilters(const Signature& part, const TensorDesc& given,
+                 const TensorDesc& filters) {
+  const Dims strides = StridesOf(given);
+  TensorDesc from = {given.type, filters.dims,
+                     Layout::Strided({strides[1], strides[0], 1})};
+  Normalize(from).IgnoreError();
+  return {.parts = {{part, OwnPlaces(part)}},
+          .packed = std::pair(from, filters)};
+}
+
 // `matmul` is `op` as a product of two matrices.
 std::optional<Recipe> WithPackedWeights(const Signature& op,
                                         const Signature& matmul,
@@ -124,13 +138,8 @@ std::optional<Recipe> WithPackedWeights(const Signature& op,
       CommonLayout(matmul, target, verifier);
   if (!common) return std::nullopt;
 
-  const Dims strides = StridesOf(given);
-  TensorDesc from = {DataType::kF32, common->dims,
-                     Layout::Strided({strides[1], strides[0], 1})};
-  Normalize(from).IgnoreError();
   const auto recipe = [&](const Signature& part) {
-    return Recipe{.parts = {{part, OwnPlaces(part)}},
-                  .packed = std::pair(from, *common)};
+    return OnFilters(part, given, *common);
   };
   if (FastWeights(AsConvolution(matmul, Layout::Any()), target, verifier) ==
       common)
@@ -188,6 +197,21 @@ std::optional<Signature> AsMatrixProduct(const Signature& op) {
     desc = WeightsAsMatrix(op);
   }
   return matmul;
+}
+
+std::optional<Recipe> CheaperInt8Product(const Signature& matmul,
+                                         const Target& target,
+                                         const Verifier& verifier) {
+  const Operand& weights = matmul.operands[1];
+  if (!weights.registered || std::ranges::min(weights.desc.dims) < 16 ||
+      FastWeights(matmul, target, verifier))
+    return std::nullopt;
+  const std::optional<TensorDesc> filters =
+      FastWeights(AsConvolution(matmul, Layout::Any()), target, verifier,
+                  "jit_uni_int8_1x1:avx2");
+  if (!filters) return std::nullopt;
+  return OnFilters(AsConvolution(matmul, filters->layout), weights.desc,
+                   *filters);
 }
 
 std::optional<Recipe> CheaperLinear(const Signature& op, const Target& target,

@@ -25,6 +25,13 @@ std::optional<Signature> AsMatrixProduct(const Signature& op);
 std::optional<Recipe> CheaperLinear(const Signature& op, const Target& target,
                                     const Verifier& verifier);
 
+// One part that does a u8 by s8 `matmul` of two matrices, if there is a cheaper
+// one. On AVX2 without VNNI, oneDNN's matmul packs the weights on every call,
+// and takes twice a convolution's time for a few rows.
+std::optional<Recipe> CheaperInt8Product(const Signature& matmul,
+                                         const Target& target,
+                                         const Verifier& verifier);
+
 }  // namespace primcache::ops
 
 #endif  // PRIMCACHE_COMPOSE_LINEAR_H_

@@ -102,7 +102,7 @@ absl::StatusOr<std::variant<Choice, Recipe>> Decide(const Signature& op,
     return Recipe{.parts = {{{}, OwnPlaces(op), AttentionStep(op, target)}}};
   if (op.algorithm == Algorithm::kDynamicInt8) {
     std::optional<Recipe> steps = Split(op, 0);
-    return steps ? *std::move(steps) : DynamicInt8(op, target);
+    return steps ? *std::move(steps) : DynamicInt8(op, target, verifier);
   }
   const bool open = !CheckLayoutsAreChosen(op).ok();
   if (std::optional<Recipe> cheaper = CheaperLinear(op, target, verifier))

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <vector>
 
 #include "primcache/primcache.h"
@@ -60,6 +61,32 @@ TEST(Int8Dynamic, AgreesWithPlainLoops) {
                       : InnerProduct(context, src, given, dst, options));
     EXPECT_TRUE(dst.Matches(expected, 1e-4));
   });
+}
+
+TEST(Int8Dynamic, WeightsThatWereHandedOverServeAnyRowsAndOtherOps) {
+  Sampler random(5);
+  for (const char* tag : {"ab", "ba"}) {
+    Context context;
+    Sample& values = random.Plain(random.Values({37, 50}, -128, 127),
+                                  DataType::kS8, Layout::Tag(tag));
+    Sample& scales = random.Plain(random.Values({50}, 0.0005, 0.002));
+    const Weights weights =
+        Weights::HandOver(values.tensor(), std::make_shared<int>());
+    for (bool dynamic_int8 : {true, false}) {
+      for (int64_t rows : {1, 7, 70}) {
+        Sample& src = random.Plain(RowsOfOneSize(random, {rows, 37}));
+        Sample& dst = random.Output({rows, 50});
+        ASSERT_RAN(Matmul(context, src, weights, dst,
+                          {.quantization = {.weights_scale = scales.tensor()},
+                           .dynamic_int8 = dynamic_int8}));
+        EXPECT_TRUE(dst.Matches(
+            reference::Binary(Algorithm::kMul,
+                              reference::Matmul(src.Read(), values.Read()),
+                              scales.Read()),
+            1e-4));
+      }
+    }
+  }
 }
 
 TEST(Int8Dynamic, TheLargestValuesDoNotSaturate) {
