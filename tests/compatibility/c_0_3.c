@@ -158,8 +158,10 @@ int main(void) {
   const int adaptive = CompilesWith("adaptive");
   const int refused = CompilesWith("round") == -1 &&
                       strstr(primcache_last_error(), "round") != NULL;
-  if (exact == 20 && shared > 0 && shared < 5 && adaptive == shared && refused)
-    return 0;
+  /* An asynchronous device shares no size that needs padding. */
+  const int most = DNNL_CPU_RUNTIME == DNNL_RUNTIME_SYCL ? exact : 4;
+  const int shares = shared > 0 && shared <= most && adaptive == shared;
+  if (exact == 20 && shares && refused) return 0;
   printf("%d, %d and %d compiles; %s\n", exact, shared, adaptive,
          primcache_last_error());
   return 1;

@@ -159,9 +159,12 @@ int main() {
   std::remove("cpp_0_3.packed");
   const WeightStats first = UseWeights("cpp_0_3.packed");
   const WeightStats second = UseWeights("cpp_0_3.packed");
-  CHECK(second.packs == 0 && second.mapped_bytes == first.kept_bytes);
   std::remove("cpp_0_3.packed");
-  UseShapes();
+  // An asynchronous device maps no file, and shares no size that needs padding.
+  if (!Context().device().asynchronous()) {
+    CHECK(second.packs == 0 && second.mapped_bytes == first.kept_bytes);
+    UseShapes();
+  }
   UseTrials();
   return failures;
 }

@@ -31,3 +31,8 @@ foreach(page IN LISTS pages)
               -P ${CMAKE_CURRENT_LIST_DIR}/run_example.cmake)
   endwhile()
 endforeach()
+
+if(PRIMCACHE_ONEDNN_SYCL)
+  # The page counts a CPU's compiles, and says why an asynchronous device has more.
+  set_tests_properties(Manual.shapes_1 PROPERTIES DISABLED ON)
+endif()

@@ -169,6 +169,7 @@ class PackedFile : public testing::Test {
 };
 
 TEST_F(PackedFile, IsMappedInPlaceOfPackingAndIsNotWrittenTwice) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
   for (int seed : {1, 2}) {
     std::filesystem::remove(path_);
     EXPECT_EQ(Serve(seed).packs, 1U);
@@ -184,6 +185,7 @@ TEST_F(PackedFile, IsMappedInPlaceOfPackingAndIsNotWrittenTwice) {
 }
 
 TEST_F(PackedFile, OneThatIsStaleForeignOrDamagedIsPackedAgain) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
   Serve(1);
   ExpectPackedAgain(2, "is stale");
   const std::string good = folder_.Read("packed");
@@ -254,6 +256,7 @@ TEST_F(PackedFile, OfVersion1IsRead) {
 }
 
 TEST_F(PackedFile, MayBeReplacedWhileItIsMapped) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
   Serve(2);
   Context context({.packed_file = path_});
   const Filter filter(2);
