@@ -1,29 +1,37 @@
 #include "bench/child.h"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bench/harness.h"
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <vector>
+
+#include "nlohmann/json.hpp"
 
 namespace primcache::bench {
 
-double InChild(const std::function<double()>& measure) {
-  auto* const shared =
-      static_cast<double*>(mmap(nullptr, sizeof(double), PROT_READ | PROT_WRITE,
-                                MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  const pid_t child = fork();
+Figures FiguresInChild(const std::function<Figures()>& measure) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(),
+                                                             std::fclose);
+  const pid_t child = file == nullptr ? -1 : fork();
   if (child == 0) {
-    *shared = measure();
-    _exit(0);
+    // CBOR, unlike JSON's text, holds an infinite ratio.
+    const std::vector<uint8_t> bytes = nlohmann::json::to_cbor(measure());
+    std::fwrite(bytes.data(), 1, bytes.size(), file.get());
+    _exit(std::fflush(file.get()));
   }
-  if (int status = 0;
-      child < 0 || waitpid(child, &status, 0) != child || status != 0) {
+  if (int status = 0; child < 0 || waitpid(child, &status, 0) != child ||
+                      status != 0 || std::fseek(file.get(), 0, SEEK_SET) != 0) {
     Fail(absl::InternalError("the process that measures failed"));
   }
-  const double result = *shared;
-  munmap(shared, sizeof(double));
-  return result;
+  return nlohmann::json::from_cbor(file.get()).get<Figures>();
+}
+
+double InChild(const std::function<double()>& measure) {
+  return FiguresInChild([&] { return Figures{{"only", measure()}}; })
+      .at("only");
 }
 
 }  // namespace primcache::bench

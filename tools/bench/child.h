@@ -6,9 +6,12 @@
 
 #include <functional>
 
+#include "bench/harness.h"
+
 namespace primcache::bench {
 
 // What `measure` returns in a forked child.
+Figures FiguresInChild(const std::function<Figures()>& measure);
 double InChild(const std::function<double()>& measure);
 
 }  // namespace primcache::bench

@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "bench/child.h"
 #include "bench/harness.h"
 #include "cli/terminal.h"
 
@@ -77,7 +78,7 @@ int Main(const std::vector<std::string_view>& arguments) {
       continue;
     }
     std::cerr << "measuring " << absl::StrJoin(suite.ratios, ", ") << '\n';
-    figures.merge(suite.measure());
+    figures.merge(FiguresInChild(suite.measure));
   }
   Print(figures, json);
   return 0;
