@@ -44,12 +44,16 @@ def serve(topic: str, setting: str) -> None:
         import primcache.torch
 
         names["primcache"] = primcache
+
+    def follow() -> None:
+        exec(setting, names)  # noqa: S102 - The line is our own tool's advice.
+
     with torch.inference_mode():
-        exec(setting, names)
+        follow()
         for line in sys.stdin:
             names["size"] = int(line)
             if topic == "bucket":
-                exec(setting, names)
+                follow()
             x = image(names["size"])
             start = time.perf_counter()
             names["model"](x)
