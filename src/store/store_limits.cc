@@ -81,7 +81,7 @@ void Store::ReturnMemory(When when) {
   // large host has many.
   const auto slack = static_cast<int64_t>(budget_bytes_ / 32);
   const int64_t enough = std::clamp<int64_t>(
-      std::clamp(first ? 0 : host / 128, slack, 4 * slack), 1 << 20, 32 << 20);
+      std::clamp(host / 128, slack, 4 * slack), 1 << 20, 32 << 20);
   if (!return_memory_ || (when == When::kIfGrown && !first &&
                           std::cmp_less(meter_->freed.load(), enough)))
     return;
