@@ -39,24 +39,38 @@ if(TARGET ittapi::ittnotify)
   set_source_files_properties(trace/itt_profiler.cc PROPERTIES COMPILE_DEFINITIONS PRIMCACHE_HAVE_ITT)
 endif()
 
+primcache_layer(kernels
+  LINKS ${public_packages})
+# Only Highway's headers are used. Each file is compiled once for each of its targets.
+target_include_directories(primcache_kernels SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+set_target_properties(primcache_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF)
+target_compile_options(primcache_kernels PRIVATE -O2 -Wno-psabi)
+
 primcache_layer(ops
-  USES device signature)
+  USES device kernels signature)
+set_source_files_properties(ops/known_traps.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 primcache_layer(plan
   USES ops trace)
+target_include_directories(primcache_plan SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 
-primcache_layer(compose
+primcache_layer(verify
   USES plan)
-# What the compiler needs to use vector instructions. Infinities and NaNs keep their meaning.
-set_source_files_properties(compose/row_loops.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
-  "-O3;-fassociative-math;-fno-signed-zeros;-fno-trapping-math;-ffp-contract=fast")
+
+primcache_layer(strategies
+  USES verify)
 
 primcache_layer(inspect
+  USES verify)
+
+primcache_layer(sizing
   USES plan)
 
+primcache_layer(weights
+  USES plan store)
+
 primcache_layer(runtime
-  USES compose inspect store)
-target_include_directories(primcache_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+  USES inspect sizing strategies weights)
 
 primcache_layer(warm
   USES runtime)
@@ -93,5 +107,24 @@ if(PRIMCACHE_BUILD_C)
   target_link_libraries(primcache_c PRIVATE primcache absl::strings)
   target_link_options(primcache_c INTERFACE LINKER:--allow-shlib-undefined PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/capi/exports.map)
+  primcache_unite(primcache_c)
   target_precompile_headers(primcache_c REUSE_FROM primcache_headers)
+endif()
+
+# ONNX Runtime's plug-in. It links to nothing of ONNX Runtime's.
+if(PRIMCACHE_BUILD_ONNX)
+  file(GLOB onnx_sources CONFIGURE_DEPENDS onnx/*.cc)
+  primcache_view(onnx view)
+  add_library(primcache_onnx MODULE ${onnx_sources})
+  target_include_directories(primcache_onnx PRIVATE ${view})
+  target_include_directories(primcache_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+  set_source_files_properties(onnx/provider.cc PROPERTIES COMPILE_OPTIONS -O1
+    COMPILE_DEFINITIONS PRIMCACHE_VERSION_TEXT="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+  target_link_libraries(primcache_onnx PRIVATE primcache absl::strings
+    nlohmann_json::nlohmann_json ${openmp_libraries})
+  # Threads keep state of ours until they exit, so it is never unloaded.
+  target_link_options(primcache_onnx PRIVATE LINKER:-z,nodelete
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/onnx/exports.map)
+  primcache_unite(primcache_onnx)
+  target_precompile_headers(primcache_onnx REUSE_FROM primcache_headers)
 endif()

@@ -5,18 +5,19 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(primcache_cli_parts STATIC ${cli_sources})
 target_include_directories(primcache_cli_parts PUBLIC .)
+primcache_unite(primcache_cli_parts)
 target_link_libraries(primcache_cli_parts PUBLIC primcache absl::cleanup
   absl::flat_hash_map absl::flat_hash_set absl::str_format absl::strings
   ftxui::component nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB LibArchive::LibArchive
-  ${PRIMCACHE_ARCHIVE_NEEDS} ${CMAKE_DL_LIBS})
+  LibLZMA::LibLZMA ${PRIMCACHE_ARCHIVE_NEEDS} ${CMAKE_DL_LIBS})
 
-add_executable(primcache_cli cli/main.cc)
+add_executable(primcache_cli cli/main.cc ${PRIMCACHE_ARCHIVE_SOURCES})
 set_target_properties(primcache_cli PROPERTIES OUTPUT_NAME primcache ENABLE_EXPORTS ON)
 target_compile_definitions(primcache_cli PRIVATE PRIMCACHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(primcache_cli PRIVATE primcache_cli_parts CLI11::CLI11)
 # Parsing flags needs no speed, and optimising CLI11 takes half a minute.
-set_source_files_properties(cli/main.cc PROPERTIES COMPILE_OPTIONS -O0
-  SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(cli/main.cc bench/main.cc PROPERTIES COMPILE_OPTIONS -O0
+  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_custom_target(primcache_programs)
 if(PRIMCACHE_TOOL_IS_LEFT_OUT)
@@ -45,37 +46,34 @@ if(NOT PRIMCACHE_SANITIZER)
   file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cc)
   add_executable(primcache-bench ${bench_sources})
   target_link_libraries(primcache-bench PRIVATE primcache_cli_parts primcache_paddle_kernels
-    benchmark::benchmark ${openmp_libraries})
-  set_source_files_properties(bench/verifying.cc PROPERTIES
-    COMPILE_DEFINITIONS PRIMCACHE_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
+    benchmark::benchmark CLI11::CLI11 ${openmp_libraries})
+  target_compile_definitions(primcache-bench PRIVATE PRIMCACHE_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
+  primcache_unite(primcache-bench)
   target_precompile_headers(primcache-bench REUSE_FROM primcache_headers)
   add_dependencies(primcache_programs primcache-bench)
 endif()
 
-if(TARGET primcache_c)
-  add_dependencies(primcache_programs primcache_c)
-endif()
+foreach(library primcache_c primcache_onnx)
+  if(TARGET ${library})
+    add_dependencies(primcache_programs ${library})
+  endif()
+endforeach()
 
 # The sanitizer builds test the library, and would only take longer with these.
 if(NOT PRIMCACHE_SANITIZER)
-  add_library(example_reader STATIC examples/safetensors.cc)
-  target_include_directories(example_reader PUBLIC .)
-  target_link_libraries(example_reader PUBLIC primcache absl::str_format absl::strings
+  add_library(decoder STATIC examples/decoder/decoder.cc examples/decoder/model.cc
+    examples/decoder/safetensors.cc)
+  target_include_directories(decoder PUBLIC .)
+  target_link_libraries(decoder PUBLIC primcache absl::str_format absl::strings
     nlohmann_json::nlohmann_json Threads::Threads)
-  target_precompile_headers(example_reader REUSE_FROM primcache_headers)
-  foreach(engine minilm decoder)
-    file(GLOB sources CONFIGURE_DEPENDS examples/${engine}/*.cc)
-    list(FILTER sources EXCLUDE REGEX "/(main|for_python)\\.cc$")
-    add_library(${engine} STATIC ${sources})
-    target_link_libraries(${engine} PUBLIC example_reader)
-    target_precompile_headers(${engine} REUSE_FROM primcache_headers)
-    add_executable(primcache-${engine} examples/${engine}/main.cc)
-    add_library(${engine}_for_python MODULE examples/${engine}/for_python.cc)
-    set_target_properties(${engine}_for_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-    foreach(target primcache-${engine} ${engine}_for_python)
-      target_link_libraries(${target} PRIVATE ${engine})
-      target_precompile_headers(${target} REUSE_FROM primcache_headers)
-      add_dependencies(primcache_programs ${target})
-    endforeach()
+  primcache_unite(decoder)
+  add_executable(primcache-decoder examples/decoder/main.cc)
+  add_library(decoder_for_python MODULE examples/decoder/for_python.cc)
+  set_target_properties(decoder_for_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  target_link_libraries(primcache-decoder PRIVATE decoder)
+  target_link_libraries(decoder_for_python PRIVATE decoder)
+  foreach(target decoder primcache-decoder decoder_for_python)
+    target_precompile_headers(${target} REUSE_FROM primcache_headers)
+    add_dependencies(primcache_programs ${target})
   endforeach()
 endif()

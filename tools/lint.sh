@@ -61,10 +61,17 @@ printf '%s\n' --no-default-config "$gcc_dir" -std=c++20 "-I$root"/{include,src} 
 batch=1 on '^src/python/.*\.cc$' "$bin/clang-tidy" -p build/lint/python --quiet \
   --extra-arg=-fno-caret-diagnostics || found=1
 mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v ^src/python/)
+# A folder is linted as it is compiled, as one file.
+mapfile -t files < <(
+  for file in "${files[@]}"; do
+    [[ $file == *.c || $file == *.cc ]] || continue
+    grep -rlF --include='unity_*.cxx' "\"$root/$file\"" build/lint || printf '%s\n' "$file"
+  done | sort -u
+)
 # These have flags of their own, which no precompiled header fits.
 tidy '\.c$|/(region_main|team_openmp)\.cc$' || found=1
-mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v -e /region_main.cc -e /team_openmp.cc)
-tidy '^(src|tools)/.*\.cc$' source || found=1
-tidy '^tests/.*\.cc$' tests || found=1
+mapfile -t files < <(printf '%s\n' "${files[@]}" | grep -v -e '\.c$' -e /region_main.cc -e /team_openmp.cc)
+tidy '^(build/lint/)?(src|tools)/' source || found=1
+tidy '^(build/lint/)?tests/' tests || found=1
 ((found == 0)) || fail "clang-tidy found the above"
 say "the linters found nothing"

@@ -5,5 +5,5 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
 
 set_up
-build "$root/build" primcache_programs
+build "$root/build" primcache_cli
 exec "$root/build/bin/primcache" "$@"

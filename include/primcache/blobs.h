@@ -12,6 +12,7 @@
 #define PRIMCACHE_BLOBS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -42,11 +43,35 @@ struct Object {
   const std::type_info* type = nullptr;
 };
 
+// What an object may hold. Two threads cannot safely use one of oneDNN's
+// primitives or memory objects, so a blob that holds any is private to the
+// thread that stored it, in every session.
+enum class Holds : uint8_t {
+  // Nothing of oneDNN's. Or it is a dnnl::memory, for which each other thread
+  // gets a memory object of its own over the same buffer.
+  kData,
+  kPrimitives,
+  // Whatever this thread has from MakePrimitive() and Allocate() that is still
+  // alive and that no blob is charged for, and the primitives that it has got
+  // since Get() missed the name. The charge is at least the size of the former.
+  kUnknown,
+};
+
 // Stores `object`, replacing any object with that name, and charges `bytes` to
-// the budget.
+// the budget. It is evicted with any blob that the thread has stored or fetched
+// since Get() missed the name, because it may be keeping that blob alive.
 absl::Status Set(Context& context, const Name& name, Object object,
-                 size_t bytes);
+                 size_t bytes, Holds holds = Holds::kData);
 absl::StatusOr<Object> Get(Context& context, const Name& name);
+
+// Returns a memory object with a new buffer, which a blob may come to hold.
+absl::StatusOr<dnnl::memory> Allocate(Context& context,
+                                      const dnnl::memory::desc& desc);
+
+// What to charge for a primitive or a descriptor that the caller has made.
+absl::StatusOr<size_t> BytesOf(Context& context,
+                               const dnnl::primitive& primitive);
+size_t BytesOf(const dnnl::primitive_desc_base& descriptor);
 
 // Works like primcache::GetPrimitive(). A primitive and an object may have the
 // same name without conflict.

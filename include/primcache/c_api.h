@@ -121,6 +121,7 @@ typedef struct primcache_options {
   const char* packed_file;
   /* In place of `device`, which is a name. */
   const primcache_device* device_handle;
+  const char* math; /* Such as "bf16". */
 } primcache_options;
 
 /* `options` may be null. Destroying a null context does nothing. */
@@ -170,7 +171,7 @@ primcache_status primcache_weights_update(primcache_weights* weights,
                                           const DLTensor* values,
                                           void (*release)(void*), void* owner);
 void primcache_weights_destroy(primcache_weights* weights);
-/* Writes the context's `packed_file`, unless that is up to date. */
+/* Adds to the context's `packed_file`, unless that is up to date. */
 primcache_status primcache_save_packed_weights(primcache_context* context);
 /* Makes the s8 `values` and f32 `scales` for `dynamic_int8`; see ops.h. */
 primcache_status primcache_quantize_weights(const DLTensor* weights,
@@ -196,15 +197,15 @@ typedef struct primcache_operand {
 typedef struct primcache_post_op {
   size_t struct_size;
   const char* algorithm;
-  /* Zero means zero here, not the algorithm's default, even for "sum" and
-   * "eltwise_hardswish". primcache_post_op_set_usual() sets the defaults. */
+  /* If both are zero, they take the algorithm's defaults. */
   float alpha;
   float beta;
   /* The second operand of a binary post-op. */
   const DLTensor* operand;
 } primcache_post_op;
 
-/* Sets alpha and beta to the defaults for the post-op's algorithm. */
+/* Sets alpha and beta to the defaults for the post-op's algorithm, so that you
+ * can change one of them. */
 primcache_status primcache_post_op_set_usual(primcache_post_op* post_op);
 
 typedef struct primcache_sizes {
@@ -274,6 +275,7 @@ primcache_status primcache_pooling(primcache_context* context,
                                    const char* algorithm, const DLTensor* src,
                                    const DLTensor* dst, primcache_sizes kernel,
                                    const primcache_attributes* attributes);
+/* If alpha and beta are both zero, they take the algorithm's defaults. */
 primcache_status primcache_eltwise(primcache_context* context,
                                    const char* algorithm, const DLTensor* src,
                                    const DLTensor* dst, float alpha, float beta,

@@ -41,6 +41,8 @@ enum class Shapes : uint8_t {
 
 // Reads "exact", "shared" or "adaptive".
 absl::StatusOr<Shapes> ParseShapes(std::string_view text);
+// Reads the name of a math mode, such as "bf16".
+absl::StatusOr<MathMode> ParseMath(std::string_view text);
 
 // A context's settings. A field that is left unset takes the value of its
 // environment variable or, if that is unset too, its default.
@@ -48,8 +50,8 @@ struct Options {
   // The most compiled primitives to keep. 0 turns caching off.
   // PRIMCACHE_CAPACITY; default 4096.
   std::optional<size_t> capacity = {};
-  // The most memory to keep for primitives, scratchpads, front tables and
-  // session state together.
+  // The most memory to keep for primitives, blobs, scratchpads, front tables,
+  // session state and oneDNN's own cache together.
   // PRIMCACHE_BUDGET; default 256 MiB.
   std::optional<size_t> budget_bytes = {};
   // The most memory to keep for the packed copies of registered weights.
@@ -61,14 +63,13 @@ struct Options {
   // PRIMCACHE_ESTIMATE_PERCENT; default 100.
   std::optional<size_t> estimate_percent = {};
   // Turns oneDNN's own process-wide cache off for the life of the context.
-  // While oneDNN's cache is on, it keeps primitives that primcache has evicted,
-  // so the budget cannot hold. While it is off, other code in the process is 10
-  // to 50 times slower at re-creating a primitive.
+  // Otherwise that cache gets a share of the budget. While it is off, handlers
+  // with no key and other code in the process are 10 to 50 times slower at
+  // re-creating a primitive.
   // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; default false.
   std::optional<bool> take_over_onednn_cache = {};
-  // Returns freed memory to the system when glibc is holding much of it.
-  // malloc_trim() delays other threads' allocations, so short trims are limited
-  // to 20% of the elapsed time, and long trims to 2%.
+  // Returns freed memory to the system when the allocator is holding much of
+  // it. docs/memory.md gives the limits on the time that this takes.
   // PRIMCACHE_RETURN_MEMORY; default true.
   std::optional<bool> return_memory = {};
   // Argument dumps, and comparison with a reference. Both are off by default.
@@ -82,7 +83,8 @@ struct Options {
   // Files that a background thread rewrites at each interval, and once more
   // when the context or the process ends. `stats_file` is a JSON snapshot for
   // `primcache top`, and `metrics_file` is Prometheus text. "%p" in a path is
-  // replaced by the process ID. A named pipe that nothing is reading is an
+  // replaced by the process ID, and a forked child then writes its own once it
+  // runs an op. A named pipe that nothing is reading is an
   // error; the write does not wait for a reader.
   // PRIMCACHE_STATS_FILE and PRIMCACHE_METRICS_FILE; default none.
   std::optional<std::string> stats_file = {};
@@ -97,11 +99,11 @@ struct Options {
   // The path of a manifest. If the file exists, the context compiles its ops in
   // the background. The context also saves the ops of this run to the file. An
   // op that a run does not use has its count halved and rounded down, and is
-  // dropped at zero.
+  // dropped at zero. Contexts and processes may share one file.
   // PRIMCACHE_MANIFEST; default none.
   std::optional<std::string> manifest = {};
-  // Lets a new shape of a matmul or an inner product run at once on shared
-  // primitives, while a background thread compiles the op's own. The two
+  // Lets a shape that is due its own primitive go on running on shared
+  // primitives, while a background thread compiles that. The two
   // results can differ in the last bits. PRIMCACHE_COMPILE_IN_BACKGROUND;
   // default false.
   std::optional<bool> compile_in_background = {};
@@ -111,7 +113,7 @@ struct Options {
   // PRIMCACHE_VERIFY_KERNELS; default true.
   std::optional<bool> verify_kernels = {};
   // Whether each shape gets its own primitive. See docs/shapes.md.
-  // PRIMCACHE_SHAPES, as exact, shared or adaptive; default exact.
+  // PRIMCACHE_SHAPES, as exact, shared or adaptive; default adaptive.
   std::optional<Shapes> shapes = {};
   // The path of a file of packed weights, which Context::SavePackedWeights()
   // writes. Weights that it holds are mapped from it and not packed, so
@@ -119,19 +121,26 @@ struct Options {
   // weights are packed again and `on_file_error` is told. For a CPU only.
   // PRIMCACHE_PACKED_FILE; default none.
   std::optional<std::string> packed_file = {};
+  // The math mode of the ops that leave theirs at kDefault.
+  // PRIMCACHE_MATH, such as bf16; default oneDNN's process-wide setting.
+  std::optional<MathMode> math = {};
 };
 
 // Parses a size such as "64MiB", "1.5 GB", "4096" or "unlimited".
 absl::StatusOr<size_t> ParseByteSize(std::string_view text);
 
 namespace internal {
-// Replaces the file in one step, or leaves it as it was. For the tool.
+// For the tools. The process's resident memory, or 0 where there is no /proc.
+size_t ResidentBytes();
+// Replaces the file in one step, or leaves it as it was.
 absl::Status SaveText(const std::string& path, std::string_view text);
 }  // namespace internal
 
 enum class ClearDepth {
+  // Includes what oneDNN's own cache holds for the context, unless the host has
+  // set that cache's capacity.
   kContext,
-  // Also clears oneDNN's own cache, which the whole process shares.
+  // Empties oneDNN's own cache in any case. The whole process shares it.
   kWithOneDnnCache,
 };
 
@@ -154,12 +163,14 @@ class Context {
   // Frees the session's entries, and each primitive that only this session
   // used. The ID may be used again.
   void DropSession(SessionId id);
-  // Frees every entry, primitive, scratchpad and packed copy of weights.
-  // Counters and limits are kept, and Weights handles stay valid.
+  // Frees every entry, primitive, scratchpad and packed copy of weights, but
+  // for copies that have replaced values that were handed over. Counters and
+  // limits are kept, and Weights handles stay valid.
   void Clear(ClearDepth depth = ClearDepth::kContext);
-  // Frees every thread's scratchpad, evicts until at most `keep_bytes` are
-  // charged to the budget, and returns free memory to the system. A thread that
-  // is running an op releases its memory when that op ends.
+  // Frees every thread's scratchpad and the context's share of oneDNN's own
+  // cache, evicts until at most `keep_bytes` are charged to the budget, and
+  // returns free memory to the system. A thread that is running an op releases
+  // its memory when that op ends.
   void Trim(size_t keep_bytes = kUnlimited);
 
   // Each new limit takes effect before the call returns.
@@ -188,9 +199,8 @@ class Context {
   // Each replaces its file atomically. On failure, the file is unchanged.
   absl::Status SaveSnapshot(const std::string& path) const;
   absl::Status SaveMetrics(const std::string& path) const;
-  // Replaces Options::packed_file with the packed weights that the context now
-  // has, unless the file holds them all. Call it after a warm-up or a first
-  // request.
+  // Adds the packed weights that the context now has to Options::packed_file,
+  // unless the file holds them all. Call it after a warm-up or a first request.
   absl::Status SavePackedWeights() const;
 
  private:

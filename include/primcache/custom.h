@@ -93,8 +93,8 @@ using PrimitiveFactory =
 absl::StatusOr<Primitive> GetPrimitive(Context& context, std::string_view key,
                                        PrimitiveFactory factory);
 
-// The same for a primitive that has no key. It is not cached, so each call
-// counts as a miss and a compile.
+// The same for a primitive that has no key. Only oneDNN's own cache can save
+// its compile, so each call counts as a miss and a compile.
 absl::StatusOr<Primitive> MakePrimitive(Context& context,
                                         PrimitiveFactory factory);
 

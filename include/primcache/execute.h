@@ -37,11 +37,20 @@ struct Description {
   bool copies = false;
   // The fields above are for the op's own primitive. Unless Options::shapes is
   // kExact, either `pieces` lists the shared primitives that the op starts on,
-  // if it needs any, or `why_not_shared` says why it cannot. A size of 0 in a
-  // piece stands for any size.
+  // if it needs any, or `why_not_shared` says why it cannot.
   std::vector<Signature> pieces = {};
   std::string why_not_shared = {};
+  // The way in which a first call would run, such as "direct" or "row_blocks".
+  // docs/architecture.md lists them.
+  std::string strategy = {};
+  // The type in which that call multiplies floats: kBf16 or kF32. It is kF32
+  // under MathMode::kBf16 if the CPU lacks the instructions.
+  DataType multiplies_in = DataType::kF32;
 };
+
+// The dims that an op's dst must have, which the signature need not list. It
+// fails for a reduction and a resampling, whose dims are the caller's choice.
+absl::StatusOr<Dims> ResultDims(const Signature& signature);
 
 // Checks `signature` and chooses its kernel, without compiling or caching it.
 absl::StatusOr<Description> Describe(Context& context,

@@ -74,10 +74,6 @@ using PostOps = absl::InlinedVector<PostOp, 4>;
 // 1-D tensor gives one value for each output channel. For a matmul's weights,
 // the shape [K / group, N] gives values for each group of rows. docs/ops.md
 // lists the shapes and types that are allowed.
-//
-// On a CPU without VNNI, oneDNN adds pairs of int8 products in 16 bits, and the
-// sums saturate silently. On such a CPU, keep weights within -63 to 63. For a
-// convolution with an s8 src, also use only even weights. See docs/ops.md.
 struct Quantization {
   ConstTensor src_scale = {};
   ConstTensor weights_scale = {};
@@ -93,8 +89,10 @@ struct LinearOptions {
   Quantization quantization = {};
   MathMode math = MathMode::kDefault;
   // Quantizes each row of a float src to 8 bits as the op runs, and multiplies
-  // in integers. It needs one matrix of s8 weights and their weights_scale, as
-  // QuantizeWeights() gives them. No sum saturates, on any CPU. For a CPU only.
+  // in integers, on a CPU. Give it one matrix of registered float weights: it
+  // quantizes them itself, and stays in float where int8 would harm the layer.
+  // It also takes s8 weights and their weights_scale from QuantizeWeights(),
+  // which are less accurate. See docs/narrow-types.md.
   bool dynamic_int8 = false;
 };
 
@@ -129,6 +127,8 @@ struct ConvolutionOptions {
   PostOps post_ops = {};
   Quantization quantization = {};
   MathMode math = MathMode::kDefault;
+  // As in LinearOptions, for a 1x1 Convolution() with no groups and no padding.
+  bool dynamic_int8 = false;
 };
 
 // Convolves src[N, IC, ...] into dst[N, OC, ...], over 1 to 3 spatial dims.

@@ -9,6 +9,10 @@
 #ifndef PRIMCACHE_PADDLE_H_
 #define PRIMCACHE_PADDLE_H_
 
+#if __cplusplus < 202002L
+#error "primcache's Paddle-style layer needs C++20"
+#endif
+
 #include "primcache/paddle/context.h"
 #include "primcache/paddle/handler.h"
 #include "primcache/paddle/key.h"

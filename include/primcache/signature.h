@@ -21,30 +21,39 @@
 namespace primcache {
 #pragma GCC visibility push(default)
 
+// The typed ops, and their names in text. A new one goes at the end.
+#define PRIMCACHE_TYPED_OPS(X)                  \
+  X(kMatmul, "matmul")                          \
+  X(kInnerProduct, "inner_product")             \
+  X(kConvolution, "convolution")                \
+  X(kEltwise, "eltwise")                        \
+  X(kSoftmax, "softmax")                        \
+  X(kReorder, "reorder")                        \
+  X(kDeconvolution, "deconvolution")            \
+  X(kPooling, "pooling")                        \
+  X(kBatchNormalization, "batch_normalization") \
+  X(kLayerNormalization, "layer_normalization") \
+  X(kGroupNormalization, "group_normalization") \
+  X(kBinary, "binary")                          \
+  X(kSum, "sum")                                \
+  X(kConcat, "concat")                          \
+  X(kReduction, "reduction")                    \
+  X(kResampling, "resampling")                  \
+  X(kPrelu, "prelu")                            \
+  X(kLrn, "lrn")                                \
+  X(kShuffle, "shuffle")                        \
+  X(kRnn, "rnn")                                \
+  X(kAttention, "attention")
+
 enum class OpKind : uint8_t {
   kCustom,  // A caller-made primitive. It has a key but no signature.
-  kMatmul,
-  kInnerProduct,
-  kConvolution,
-  kEltwise,
-  kSoftmax,
-  kReorder,
-  kDeconvolution,
-  kPooling,
-  kBatchNormalization,
-  kLayerNormalization,
-  kGroupNormalization,
-  kBinary,
-  kSum,
-  kConcat,
-  kReduction,
-  kResampling,
-  kPrelu,
-  kLrn,
-  kShuffle,
-  kRnn,
-  kAttention,
+#define PRIMCACHE_KIND(kind, name) kind,
+  PRIMCACHE_TYPED_OPS(PRIMCACHE_KIND)
+#undef PRIMCACHE_KIND
 };
+
+// Tables that are indexed by an OpKind have this many places.
+inline constexpr size_t kMaxOpKinds = 32;
 
 // The role of a tensor in an op.
 enum class Arg : uint8_t {
@@ -147,7 +156,7 @@ enum class Algorithm : uint8_t {
   kGruLinearBeforeReset,
   // An attention in which no query sees a later key.
   kCausal,
-  // A matmul or an inner product that quantizes its src as it runs.
+  // A linear layer or a 1x1 convolution that quantizes its src as it runs.
   kDynamicInt8,
 };
 
@@ -159,12 +168,15 @@ enum class Direction : uint8_t {
   kBothSummed,
 };
 
-// Which narrower type oneDNN may use internally to compute an f32 op. The
-// manual calls a mode that allows a narrower type "relaxed".
+// How the products of an f32 op are worked out. See docs/narrow-types.md.
 enum class MathMode : uint8_t {
-  kDefault,  // oneDNN's process-wide setting at the time of the call.
+  // The context's Options::math, or else oneDNN's process-wide setting.
+  kDefault,
+  // In f32, and never by Winograd's method.
   kStrict,
+  // In bf16 with f32 sums, if the CPU has the instructions.
   kBf16,
+  // These three let oneDNN narrow where it can. kAny is also kBf16.
   kF16,
   kTf32,
   kAny,

@@ -54,10 +54,13 @@ struct MemoryStats {
   // Memory that has left the cache, but is kept alive by a handle or by work in
   // progress. It does not count against the budget.
   size_t pinned = 0;
+  // The most that oneDNN's own cache can be holding of what this context has
+  // compiled. 0 if the host has set that cache's capacity.
+  size_t onednn_cache = 0;
 
   // The memory that counts against the budget.
   size_t total() const {
-    return primitives + scratchpads + front_tables + sessions;
+    return primitives + scratchpads + front_tables + sessions + onednn_cache;
   }
 };
 
@@ -124,6 +127,14 @@ struct ShapeStats {
   std::map<std::string, uint64_t> unshared;
 };
 
+// A layer with `dynamic_int8` that stays in float.
+struct FloatLayer {
+  // The type and dims of its weights.
+  std::string weights;
+  // What Weights::Int8Error() gives.
+  double error = 0;
+};
+
 struct Stats {
   Counters total;
   std::map<OpKind, Counters> by_kind;
@@ -140,9 +151,11 @@ struct Stats {
   WeightStats weights;
   CompareStats comparisons;
 
+  // primcache sizes oneDNN's own cache from the budget, unless the host has set
+  // a capacity for it.
   size_t onednn_cache_capacity = 0;
-  // True if oneDNN's own cache is on, and so keeps primitives that this context
-  // evicts. Set Options::take_over_onednn_cache to make the limits hold.
+  // True if the host's capacity lets that cache keep primitives beyond this
+  // context's limits.
   bool onednn_cache_undercuts_budget = false;
 
   AheadStats ahead = {};
@@ -153,6 +166,9 @@ struct Stats {
   ShapeStats shapes = {};
   // The calls that ran on one of oneDNN's slow reference kernels, by its name.
   std::map<std::string, uint64_t> reference_calls = {};
+  std::vector<FloatLayer> float_layers = {};
+  // Whether `onednn_cache_capacity` is one that the host has set.
+  bool onednn_cache_set_by_host = false;
 };
 
 #pragma GCC visibility pop

@@ -21,9 +21,9 @@
 #include "absl/status/statusor.h"
 
 namespace primcache {
-namespace runtime {
+namespace internal {
 class Registration;
-}  // namespace runtime
+}  // namespace internal
 #pragma GCC visibility push(default)
 
 enum class DataType : uint8_t {
@@ -191,7 +191,7 @@ struct Buffer {
   const void* data = nullptr;
   size_t bytes = 0;
   // Set by Weights only.
-  const runtime::Registration* registration = nullptr;
+  const internal::Registration* registration = nullptr;
 };
 
 // A tensor that an op reads.

@@ -77,8 +77,17 @@ class Weights : public ConstTensor {
   absl::Status Update(internal::TemporaryThatWeightsWouldOutlive,
                       std::shared_ptr<const void> = nullptr) const = delete;
 
+  // Copies the current values to `values`, which is described as they were, and
+  // is in host memory. Weights that were handed over are unpacked, and are
+  // rounded if the copy that was kept is narrower.
+  absl::Status Read(const Tensor& values) const;
+
+  // If `dynamic_int8` has left these weights in float: the error that it would
+  // have made, as a share of the spread of a row's results. Otherwise 0.
+  double Int8Error() const;
+
  private:
-  std::shared_ptr<runtime::Registration> registration_;
+  std::shared_ptr<internal::Registration> registration_;
 };
 
 #pragma GCC visibility pop

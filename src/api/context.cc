@@ -13,7 +13,7 @@
 namespace primcache {
 namespace {
 
-using runtime::BackgroundCompiler;
+using warm::BackgroundCompiler;
 
 // A runtime with the threads that its settings ask for.
 class ContextState final : public runtime::Runtime {
@@ -29,9 +29,18 @@ class ContextState final : public runtime::Runtime {
             .empty())
       return;
     const absl::Status started = device::Guard([&] {
-      return files_.Reset(std::make_unique<Files>(*this)), absl::OkStatus();
+      return files_.Reset(std::make_unique<Files>(
+                 *this, process::Generation() != made_in_)),
+             absl::OkStatus();
     });
     if (!started.ok()) ReportFileError(started);
+  }
+  // In a forked child, the thread that wrote the files has gone.
+  void NoteCaller() override {
+    const process::Lock lock(opening_);
+    if (std::exchange(opened_in_, process::Generation()) !=
+        process::Generation())
+      Open();
   }
   void Close() override {
     closed_ = true;
@@ -61,10 +70,11 @@ class ContextState final : public runtime::Runtime {
   void NoteCompile(const Signature& signature) override {
     if (Files* files = files_.get()) files->manifest.NoteCompile(signature);
   }
-  void CompileLater(const ops::Plan& plan, uint64_t hash) override {
+  void CompileLater(const plan::Plan& plan) override {
     device::Guard([&] {
       compiler(/*start=*/true)
-          ->Add({plan.signature, plan.target, get_cur_session_id(), hash});
+          ->Add({plan.signature, plan.target, get_cur_session_id(),
+                 TypedKey(plan.signature, plan.target.bits()).Hash()});
       return absl::OkStatus();
     }).IgnoreError();
   }
@@ -81,17 +91,19 @@ class ContextState final : public runtime::Runtime {
 
  private:
   struct Files {
-    explicit Files(Runtime& runtime)
-        : path(runtime.settings().manifest),
-          manifest(runtime, path.path),
-          writer(runtime, [this](bool last) { return manifest.Save(last); }) {}
-    runtime::ClaimedPath path;
-    runtime::KeptManifest manifest;
-    runtime::StatsFileWriter writer;
+    Files(Runtime& runtime, bool inherited)
+        : manifest(runtime, report::FixedPath(runtime.settings().manifest)),
+          writer(runtime, inherited,
+                 [this](bool last) { return manifest.Save(last); }) {}
+    warm::KeptManifest manifest;
+    report::StatsFileWriter writer;
   };
 
   process::Mutex mutex_;
   process::Uninherited<BackgroundCompiler> compiler_ ABSL_GUARDED_BY(mutex_);
+  const uint32_t made_in_ = process::Generation();
+  process::Mutex opening_;
+  uint32_t opened_in_ ABSL_GUARDED_BY(opening_) = made_in_;
   process::Uninherited<Files> files_;
 };
 
@@ -134,12 +146,14 @@ void Context::Clear(ClearDepth depth) {
   // Before ours, so that our last references free the memory and it is
   // returned.
   if (depth == ClearDepth::kWithOneDnnCache) device::EmptyOneDnnCache();
+  runtime_->onednn_cache().Release();
   runtime_->weights().Clear();
   runtime_->store().Clear();
   TraceCacheBytes(*runtime_);
 }
 
 void Context::Trim(size_t keep_bytes) {
+  runtime_->onednn_cache().Release();
   runtime_->store().Trim(keep_bytes);
   TraceCacheBytes(*runtime_);
 }
@@ -150,6 +164,7 @@ void Context::SetCapacity(size_t primitives) {
 }
 
 void Context::SetBudget(size_t bytes) {
+  runtime_->onednn_cache().SetBudget(bytes);
   runtime_->store().SetBudget(bytes);
   TraceCacheBytes(*runtime_);
 }
@@ -178,11 +193,11 @@ void Context::AwaitBackgroundWork() {
 Stats Context::GetStats() const { return runtime_->Report(); }
 
 std::string Context::Snapshot() const {
-  return runtime::SnapshotJson(*runtime_, /*last=*/false);
+  return report::SnapshotJson(*runtime_, /*last=*/false);
 }
 
 std::string Context::Metrics() const {
-  return runtime::PrometheusText(GetStats());
+  return report::PrometheusText(GetStats());
 }
 
 absl::Status Context::SaveSnapshot(const std::string& path) const {

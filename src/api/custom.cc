@@ -12,7 +12,7 @@ namespace runtime {
 namespace {
 
 absl::StatusOr<Primitive> Resolve(const CallState& state, store::KeyView key,
-                                  std::string_view name,
+                                  std::optional<std::string_view> name,
                                   PrimitiveFactory factory) {
   Runtime& runtime = state.runtime();
   std::string shape;
@@ -22,13 +22,14 @@ absl::StatusOr<Primitive> Resolve(const CallState& state, store::KeyView key,
                        {.key = key,
                         .front_key = key,
                         .scope = state.scope(shape),
-                        .cacheable = !KeylessKey::Is(key.words)},
+                        .cacheable = name.has_value()},
                        [&] { return MakeCustom(name, factory, state); },
                        [&](const store::Value& value) {
                          return std::make_shared<CustomBinding>(
                              runtime, CachedPlan::Of(value),
                              state.worker().id());
                        }));
+  if (!name) state.worker().trail().NoteKeyless(resolved.slot);
   return CustomBinding::Handle(resolved, runtime);
 }
 
@@ -49,14 +50,14 @@ absl::StatusOr<Primitive> Get(Runtime& runtime, std::string_view name,
 absl::StatusOr<Primitive> Make(Runtime& runtime, PrimitiveFactory factory) {
   static constinit std::atomic<uint64_t> made = 0;
   if (!runtime.Usable()) return runtime.status();
-  return Resolve(CallState(runtime), View(KeylessKey(++made)), "no key",
+  return Resolve(CallState(runtime), View(KeylessKey(++made)), std::nullopt,
                  factory);
 }
 
 absl::Status Execute(Runtime& runtime, CustomBinding& binding,
                      absl::Span<const Argument> arguments) {
   if (!runtime.Usable()) return runtime.status();
-  const ops::Target& target = binding.plan().target;
+  const plan::Target& target = binding.plan().target;
   const Lease lease(runtime);
   Worker& worker = lease.worker();
   if (worker.stream().engine() != target.engine) {
@@ -105,7 +106,7 @@ absl::Status Primitive::Execute(Context& context,
 }
 
 const_dnnl_primitive_desc_t Primitive::descriptor() const {
-  return binding_->plan().steps[0].primitive.get_primitive_desc();
+  return binding_->plan().primitive().native.get_primitive_desc();
 }
 
 dnnl::memory Primitive::ArgumentMemory(int id) const {

@@ -42,7 +42,7 @@ absl::Status Copy(device::Stream& stream, device::Toward toward,
             ByteSize({to.desc().type, to.desc().dims}).value_or(0) < bytes) {
           return Invalid("the layout has gaps; Reorder() it first");
         }
-        const ops::StreamCopySpan span(name, stream, bytes);
+        const plan::StreamCopySpan span(name, stream, bytes);
         return Transfer(stream, toward, from.data(), to.data(), bytes);
       }));
 }

@@ -4,16 +4,15 @@
 
 #include <optional>
 
-#include "compose/planner.h"
-#include "compose/share.h"
 #include "device/team.h"
 #include "ops/check.h"
-#include "plan/choice.h"
+#include "ops/choice.h"
 #include "primcache/custom.h"
 #include "process/fork.h"
 #include "runtime/call.h"
 #include "runtime/runtime.h"
 #include "signature/errors.h"
+#include "strategies/chooser.h"
 
 namespace primcache {
 namespace {
@@ -27,32 +26,46 @@ auto ForOp(const Signature& signature, Function function)
   return About(Name(signature.kind), StatusOf(result));
 }
 
-void AddKernels(const std::vector<ops::Choice>& choices,
-                Description& description) {
-  for (const ops::Choice& choice : choices) {
-    absl::StrAppend(&description.implementation,
-                    description.implementation.empty() ? "" : " then ",
-                    choice.implementation());
-    description.reference |= ops::IsReference(choice.implementation());
-    description.copies |= choice.copies;
+// Gives each layout that is left open the one that oneDNN's kernel prefers.
+// Returns that kernel if some layout is one that a Layout cannot express.
+absl::StatusOr<std::optional<ops::Choice>> ChooseLayouts(
+    Signature& op, const plan::Target& target,
+    const verify::Verifier& verifier) {
+  if (ops::CheckLayoutsAreChosen(op).ok()) return std::nullopt;
+  ASSIGN_OR_RETURN(ops::Choice choice, verifier.ChooseUntried(op, target));
+  for (int i = 0; i < std::ssize(op.operands); ++i) {
+    Layout& layout = op.operands[i].desc.layout;
+    if (layout != Layout::Any()) continue;
+    const auto bound =
+        std::ranges::find(choice.bound, i, &ops::Builder::Bound::operand);
+    const std::optional<TensorDesc> chosen =
+        bound == choice.bound.end()
+            ? TensorDesc{}
+            : ops::FromNative(choice.DescOf(bound->argument_id));
+    if (chosen) layout = chosen->layout;
   }
+  if (ops::CheckLayoutsAreChosen(op).ok()) return std::nullopt;
+  return choice;
 }
 
-absl::Status AddSharing(runtime::Runtime& runtime, const ops::Target& target,
-                        Description& description) {
-  ASSIGN_OR_RETURN(const ops::Canonical op,
-                   ops::Canonicalize(description.signature));
-  absl::StatusOr<ops::SharedPlan> shared =
-      ops::CheckLayoutsAreChosen(op.signature).ok()
-          ? ops::Share(op.signature, target, runtime.verifier(),
-                       ops::Sharing::kToDescribe)
-          : Invalid("a layout is left open");
+absl::Status AddPlans(strategies::Request request, Shapes shapes,
+                      Description& description) {
+  ASSIGN_OR_RETURN(const plan::Plan own, strategies::MakePlan(request));
+  description.strategy = own.strategy;
+  description.implementation = own.implementation;
+  description.copies = own.copies;
+  description.multiplies_in = own.multiplies_in;
+  if (shapes == Shapes::kExact) return absl::OkStatus();
+  request.shared = true;
+  const absl::StatusOr<plan::Plan> shared = strategies::MakePlan(request);
   if (absl::IsInvalidArgument(shared.status())) {
     description.why_not_shared = shared.status().message();
     return absl::OkStatus();
   }
   RETURN_IF_ERROR(shared.status());
-  for (const ops::SharedPlan::Piece& piece : shared->pieces)
+  description.strategy = shared->strategy;
+  description.multiplies_in = shared->multiplies_in;
+  for (const plan::Piece& piece : shared->pieces)
     description.pieces.push_back(Key::Decode(piece.key));
   return absl::OkStatus();
 }
@@ -83,6 +96,10 @@ absl::Status Execute(Context& context, const Signature& signature,
   });
 }
 
+absl::StatusOr<Dims> ResultDims(const Signature& signature) {
+  return ForOp(signature, [&] { return ops::ResultDims(signature); });
+}
+
 absl::StatusOr<Description> Describe(Context& context,
                                      const Signature& signature) {
   return ForOp(signature, [&]() -> absl::StatusOr<Description> {
@@ -92,32 +109,26 @@ absl::StatusOr<Description> Describe(Context& context,
 
     runtime::Runtime& runtime = runtime::Runtime::Of(context);
     const device::Team team(runtime.pool());
-    const ops::Target target = {runtime.engine(), team.size(),
-                                ops::DefaultMathMode()};
-    ASSIGN_OR_RETURN(
-        const std::vector<ops::Choice> choices,
-        ops::ChooseExact(op.signature, target, runtime.verifier()));
-    // An op with a layout left open has one kernel.
-    const ops::Choice& choice = choices[0];
-    std::vector<int> ids(op.positions.size());
-    for (const auto& [id, index, built] : choice.bound) {
-      if (index != ops::Builder::kZeros && index < std::ssize(ids))
-        ids[index] = id;
-    }
+    const plan::Target target = {runtime.engine(), team.size(),
+                                 ops::DefaultMathMode(runtime.settings().math)};
+    ASSIGN_OR_RETURN(const std::optional<ops::Choice> open,
+                     ChooseLayouts(op.signature, target, runtime.verifier()));
     Description description = {op.signature, ""};
-    AddKernels(choices, description);
-    for (size_t i = 0; i < ids.size(); ++i) {
-      Operand operand = op.signature.operands[i];
-      if (operand.desc.layout.kind() == Layout::Kind::kAny) {
-        const std::optional<TensorDesc> chosen =
-            ids[i] == 0 ? TensorDesc{} : ops::FromNative(choice.DescOf(ids[i]));
-        if (chosen) operand.desc.layout = chosen->layout;
-      }
-      description.signature.operands[op.positions[i]] = operand;
+    for (size_t i = 0; i < op.positions.size(); ++i)
+      description.signature.operands[op.positions[i]] =
+          op.signature.operands[i];
+    if (open) {
+      description.strategy = "direct";
+      description.implementation = open->implementation();
+      description.copies = open->copies;
+      if (runtime.settings().shapes != Shapes::kExact)
+        description.why_not_shared = "a layout is left open";
+    } else {
+      RETURN_IF_ERROR(AddPlans({op.signature, target, runtime.verifier(), false,
+                                strategies::Purpose::kToDescribe},
+                               runtime.settings().shapes, description));
     }
-    if (runtime.settings().shapes != Shapes::kExact &&
-        signature.kind != OpKind::kAttention)
-      RETURN_IF_ERROR(AddSharing(runtime, target, description));
+    description.reference = ops::IsReference(description.implementation);
     return description;
   });
 }

@@ -1,8 +1,9 @@
 #include <cmath>
 #include <vector>
 
-#include "compose/row_loops.h"
 #include "device/guard.h"
+#include "kernels/block.h"
+#include "kernels/quantize.h"
 #include "ops/check.h"
 #include "primcache/ops.h"
 
@@ -35,7 +36,7 @@ absl::Status Quantize(const ConstTensor& weights, int output_dim,
                       const Tensor& values, const Tensor& scales) {
   const DataType type = weights.desc().type;
   const Dims& dims = weights.desc().dims;
-  if (dims.size() != 2 || !ops::IsFloat(type))
+  if (dims.size() != 2 || !IsFloat(type))
     return Invalid("the weights are ", ToString(weights.desc()),
                    " but must be a matrix of floats");
   if (output_dim != 0 && output_dim != 1)
@@ -51,17 +52,20 @@ absl::Status Quantize(const ConstTensor& weights, int output_dim,
   ASSIGN_OR_RETURN(const Dims step, CheckedStrides("the scales", scales,
                                                    {dims[output_dim]}, true));
   std::vector<float> row(dims[input_dim]);
+  std::vector<int8_t> bytes(row.size());
+  const kernels::Block given = {
+      type, static_cast<std::byte*>(const_cast<void*>(weights.data())),
+      from[output_dim], from[input_dim]};
+  const kernels::Block results = {DataType::kS8,
+                                  static_cast<std::byte*>(values.data()),
+                                  to[output_dim], to[input_dim]};
   for (int64_t output = 0; output < dims[output_dim]; ++output) {
-    ops::Widen({type,
-                static_cast<std::byte*>(const_cast<void*>(weights.data())) +
-                    output * from[output_dim] * (BitWidth(type) / 8),
-                from[input_dim]},
-               std::ssize(row), row.data());
-    const float scale = ops::QuantizeSignedRow(
-        row.data(), std::ssize(row),
-        {DataType::kS8,
-         static_cast<std::byte*>(values.data()) + output * to[output_dim],
-         to[input_dim]});
+    Copy(given.At(output, 0), kernels::Block::Of(row.data(), 0), 1,
+         std::ssize(row));
+    const float scale =
+        kernels::QuantizeSignedRow(row.data(), std::ssize(row), bytes.data());
+    Copy({DataType::kS8, reinterpret_cast<std::byte*>(bytes.data())},
+         results.At(output, 0), 1, std::ssize(row));
     if (std::isnan(scale))
       return Invalid("output ", output, " has a weight that is not finite");
     static_cast<float*>(scales.data())[output * step[0]] = scale;

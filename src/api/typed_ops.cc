@@ -42,6 +42,8 @@ ALWAYS_INLINE inline void AddWeighted(auto& call, const ConstTensor& weights,
   call.Add(options.post_ops);
   AddQuantization(call, options.quantization);
   if (options.math != MathMode::kDefault) call.Set(Field::kMath, options.math);
+  if (options.dynamic_int8)
+    call.Set(Field::kAlgorithm, Algorithm::kDynamicInt8);
 }
 
 ALWAYS_INLINE inline void SetWindow(auto& call, const auto& options) {
@@ -57,8 +59,6 @@ absl::Status Linear(Context& context, OpKind kind, const ConstTensor& src,
   return RunTyped(context, kind, [&](auto& call) ALWAYS_INLINE {
     AddTensors(call, src, dst);
     AddWeighted(call, weights, options);
-    if (options.dynamic_int8)
-      call.Set(Field::kAlgorithm, Algorithm::kDynamicInt8);
   });
 }
 

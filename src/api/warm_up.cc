@@ -9,16 +9,16 @@
 namespace primcache {
 
 Manifest Manifest::Of(const Context& context) {
-  return runtime::ManifestOf(runtime::Runtime::Of(context));
+  return warm::ManifestOf(runtime::Runtime::Of(context));
 }
 
 struct WarmUp::State {
   // Null if there is none in this process.
-  runtime::WarmStart* start() const { return warm_start.get(); }
+  warm::WarmStart* start() const { return warm_start.get(); }
 
   std::shared_ptr<runtime::Runtime> runtime;
   absl::Status status;
-  process::Uninherited<runtime::WarmStart> warm_start;
+  process::Uninherited<warm::WarmStart> warm_start;
 };
 
 WarmUp::WarmUp(Context& context, const Manifest& manifest, WarmOptions options)
@@ -26,7 +26,7 @@ WarmUp::WarmUp(Context& context, const Manifest& manifest, WarmOptions options)
   state_->runtime = runtime::Runtime::Of(context).shared_from_this();
   state_->status = device::Guard([&] {
     RETURN_IF_ERROR(context.status());
-    state_->warm_start.Reset(std::make_unique<runtime::WarmStart>(
+    state_->warm_start.Reset(std::make_unique<warm::WarmStart>(
         *state_->runtime, manifest, std::move(options)));
     return absl::OkStatus();
   });

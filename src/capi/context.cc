@@ -75,6 +75,11 @@ primcache_status primcache_context_create(const primcache_options* options,
       if (!shapes.ok()) return shapes.status();
       wanted.shapes = *shapes;
     }
+    if (given.math != nullptr) {
+      const absl::StatusOr<MathMode> math = ParseMath(given.math);
+      if (!math.ok()) return math.status();
+      wanted.math = *math;
+    }
     if (given.device_handle != nullptr) {
       if (given.device != nullptr)
         return absl::InvalidArgumentError(

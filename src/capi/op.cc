@@ -90,13 +90,18 @@ Dims Op::DimsOf(primcache_sizes sizes) {
                    std::min<size_t>(sizes.count, kMaxRank + 1));
 }
 
+PostOpDesc WithUsualNumbers(Algorithm algorithm, float alpha, float beta) {
+  return alpha == 0 && beta == 0 ? PostOp(algorithm).desc()
+                                 : PostOpDesc{algorithm, alpha, beta};
+}
+
 void Op::AddPostOps(const primcache_post_op* post_ops, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     const primcache_post_op post_op =
         Read(&Needed(post_ops, "the list of post-ops"));
     signature.post_ops.push_back(
-        {Named<Algorithm>(post_op.algorithm, "the post-op"), post_op.alpha,
-         post_op.beta});
+        WithUsualNumbers(Named<Algorithm>(post_op.algorithm, "the post-op"),
+                         post_op.alpha, post_op.beta));
     if (post_op.operand != nullptr) Add(Arg::kPostOp, post_op.operand);
     // By the caller's size of the struct, which may not be ours.
     post_ops = reinterpret_cast<const primcache_post_op*>(
@@ -135,10 +140,10 @@ void Op::AddAttributes(const primcache_attributes& attributes) {
   signature.pad_end = DimsOf(attributes.pad_end);
   if (attributes.groups != 0) signature.groups = attributes.groups;
   if (attributes.dynamic_int8 != 0) {
-    if (signature.kind != OpKind::kMatmul &&
-        signature.kind != OpKind::kInnerProduct)
+    if (signature.kind < OpKind::kMatmul ||
+        signature.kind > OpKind::kConvolution)
       throw std::invalid_argument(
-          "dynamic_int8 is for a matmul or an inner product");
+          "dynamic_int8 is for a matmul, an inner product or a convolution");
     signature.algorithm = Algorithm::kDynamicInt8;
   }
   if (attributes.math != nullptr)

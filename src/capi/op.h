@@ -39,6 +39,9 @@ class Op {
   absl::InlinedVector<Buffer, 8> buffers_;
 };
 
+// A C caller leaves at zero what it does not set.
+PostOpDesc WithUsualNumbers(Algorithm algorithm, float alpha, float beta);
+
 }  // namespace primcache::capi
 
 #endif  // PRIMCACHE_CAPI_OP_H_

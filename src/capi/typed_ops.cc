@@ -59,8 +59,10 @@ primcache_status primcache_eltwise(primcache_context* context,
                                    const primcache_attributes* attributes) {
   return Op::Run(context, OpKind::kEltwise, dst, attributes, [&](Op& op) {
     op.Add(Arg::kSrc, src).SetAlgorithm(algorithm);
-    op.signature.alpha = alpha;
-    op.signature.beta = beta;
+    const primcache::PostOpDesc function =
+        primcache::capi::WithUsualNumbers(op.signature.algorithm, alpha, beta);
+    op.signature.alpha = function.alpha;
+    op.signature.beta = function.beta;
   });
 }
 

@@ -14,7 +14,7 @@
 namespace primcache::device {
 namespace {
 
-std::atomic<uint64_t> last_id{0};
+std::atomic<uint64_t> last_stream_id{0};
 
 // oneDNN's C calls let SYCL's exceptions through.
 class RuntimeQueue : public Stream::Queue {
@@ -35,9 +35,9 @@ class RuntimeQueue : public Stream::Queue {
 };
 
 // Every asynchronous stream.
-struct Registry {
-  static Registry& Get() {
-    static auto* const registry = new Registry();
+struct BusyStreams {
+  static BusyStreams& Get() {
+    static auto* const registry = new BusyStreams();
     return *registry;
   }
 
@@ -54,7 +54,7 @@ std::shared_ptr<Stream> Register(std::shared_ptr<const Engine> engine,
   auto stream = std::make_shared<Stream>(std::move(engine), std::move(native),
                                          std::move(queue), adopted);
   if (!stream->asynchronous()) return stream;
-  Registry& registry = Registry::Get();
+  BusyStreams& registry = BusyStreams::Get();
   const process::Lock lock(registry.mutex);
   std::erase_if(registry.streams,
                 [](const auto& old) { return old.expired(); });
@@ -95,8 +95,16 @@ std::shared_ptr<Stream> Stream::Adopt(dnnl::stream stream) {
                   /*adopted=*/true);
 }
 
+Stream& Stream::Alone() {
+  if (alone_ == nullptr)
+    alone_ = std::make_unique<Stream>(engine_, dnnl::stream(engine_->native()),
+                                      nullptr,
+                                      /*adopted=*/false);
+  return *alone_;
+}
+
 std::vector<std::shared_ptr<Stream>> Stream::Busy(const Engine* engine) {
-  Registry& registry = Registry::Get();
+  BusyStreams& registry = BusyStreams::Get();
   std::vector<std::shared_ptr<Stream>> streams;
   {
     const process::Lock lock(registry.mutex);
@@ -113,7 +121,7 @@ std::vector<std::shared_ptr<Stream>> Stream::Busy(const Engine* engine) {
 
 Stream::Stream(std::shared_ptr<const Engine> engine, dnnl::stream stream,
                std::unique_ptr<Queue> queue, bool adopted)
-    : id_(++last_id),
+    : id_(++last_stream_id),
       engine_(std::move(engine)),
       stream_(std::move(stream)),
       handle_(stream_.get()),

@@ -54,6 +54,10 @@ class Stream {
   // must not be repointed then.
   bool asynchronous() const { return queue_ != nullptr; }
 
+  // A stream of the same engine, which is not asynchronous, that several
+  // threads may run primitives on at once. Each primitive gets no other thread.
+  Stream& Alone();
+
   // For a stream that is not asynchronous. Through the C call: the C++ one
   // builds a hash map each time.
   absl::Status Run(const_dnnl_primitive_t primitive, Arguments arguments) {
@@ -91,6 +95,7 @@ class Stream {
   const std::unique_ptr<Queue> queue_;
   // The embedder also submits to it, unseen.
   const bool adopted_;
+  std::unique_ptr<Stream> alone_;
 
   mutable process::Mutex mutex_;
   // The needs of submissions `released_` onward. The last may be one that is

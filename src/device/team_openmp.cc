@@ -19,10 +19,21 @@ namespace {
 // before a fork, this is the first generation in which it is unusable.
 constinit thread_local uint32_t stale_from = ~uint32_t{0};
 
+// Null if the OpenMP that runs parallel regions is older than 5.0, even if a
+// newer one is loaded beside it.
+void* FindPause() {
+  void* const pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all");
+  Dl_info pauses;
+  Dl_info runs;
+  return dladdr(pause, &pauses) != 0 &&
+                 dladdr(dlsym(RTLD_DEFAULT, "omp_get_level"), &runs) != 0 &&
+                 pauses.dli_fbase == runs.dli_fbase
+             ? pause
+             : nullptr;
+}
+
 void ReleasePool() {
-  // Looked up, because the OpenMP that a host has loaded may be older than 5.0.
-  static const auto pause = reinterpret_cast<int (*)(int)>(
-      dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+  static const auto pause = reinterpret_cast<int (*)(int)>(FindPause());
   // A hard pause would stop the other threads' work in LLVM's and Intel's.
   constexpr int kSoft = 1;
   if (stale_from <= process::Generation()) return;

@@ -9,14 +9,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "inspect/host_tensor.h"
+#include "ops/native.h"
 
 namespace primcache {
-namespace runtime {
+namespace inspect {
 namespace {
 
 using Type = dnnl::memory::data_type;
 
 constexpr double kHalfTolerance = 0.02;
+constexpr double kDynamicInt8Tolerance = 0.1;
 
 bool IsHalf(const InspectedOp::Tensor& tensor) {
   if (!tensor.memory) return false;
@@ -25,6 +27,9 @@ bool IsHalf(const InspectedOp::Tensor& tensor) {
 }
 
 double ToleranceFor(const InspectedOp& op, const CompareOptions& options) {
+  // Its reference does not quantize.
+  if (op.plan.signature.algorithm == Algorithm::kDynamicInt8)
+    return std::max(options.tolerance, kDynamicInt8Tolerance);
   return op.plan.IsCoarse() || std::ranges::any_of(op.tensors, IsHalf)
              ? std::max(options.tolerance, kHalfTolerance)
              : options.tolerance;
@@ -58,7 +63,7 @@ Expected ExpectedOf(const ReferenceRun& reference, size_t tensor) {
   const ops::Addresses row_major(
       {DataType::kF32, reference.tensors[tensor].get_desc().get_dims()});
   std::map<size_t, double> sorted;
-  for (const auto& [index, value] : reference.spots[tensor])
+  for (const auto& [index, value, terms] : reference.spots[tensor])
     sorted[row_major[index]] = value;
   Expected expected;
   for (const auto& [position, value] : sorted) {
@@ -88,7 +93,7 @@ Mismatch CompareTensor(const InspectedOp::Tensor& output,
       continue;
     mismatch.largest_error = std::max(mismatch.largest_error, error);
     if (++mismatch.count > 1) continue;
-    mismatch.first_index = ops::Native(ops::IndexOf(
+    mismatch.first_index = ops::Native(verify::IndexOf(
         static_cast<int64_t>(at), output.memory.get_desc().get_dims()));
     mismatch.first_value = values[at];
     mismatch.first_expected = expected[i];
@@ -116,7 +121,7 @@ std::vector<Mismatch> Compare(const InspectedOp& op,
   return mismatches;
 }
 
-}  // namespace runtime
+}  // namespace inspect
 
 std::string ToString(const Mismatch& mismatch) {
   return absl::StrCat(

@@ -8,13 +8,13 @@
 #include "inspect/reference_run.h"
 #include "primcache/inspect.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 // One for each output that has a bad element. May throw.
 std::vector<Mismatch> Compare(const InspectedOp& op,
                               const ReferenceRun& reference,
                               const CompareOptions& options);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_COMPARE_H_

@@ -14,7 +14,7 @@
 #include "inspect/host_tensor.h"
 #include "primcache/session.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 namespace {
 
 std::atomic<uint64_t> last_number{0};
@@ -85,4 +85,4 @@ void Dump::Emit() const {
   }
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect

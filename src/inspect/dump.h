@@ -11,7 +11,7 @@
 #include "inspect/inspected_op.h"
 #include "primcache/inspect.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 class Dump {
  public:
@@ -32,6 +32,6 @@ class Dump {
   std::vector<std::string> lines_;
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_DUMP_H_

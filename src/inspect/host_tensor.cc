@@ -5,11 +5,12 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
+#include "plan/compile.h"
 #include "plan/execution.h"
 #include "process/atomic_file.h"
 #include "process/exit.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 namespace {
 
 using Type = dnnl::memory::data_type;
@@ -48,8 +49,8 @@ dnnl::memory CopyTo(const std::shared_ptr<const device::Engine>& engine,
   const dnnl::memory near = from.get_engine() == engine->native()
                                 ? from
                                 : CopyTo(engine, from, from.get_desc());
-  Must(ops::Execution::RunOnce(
-      ops::CompileCopy(near.get_desc(), to, {engine}),
+  Must(plan::Execution::RunOnce(
+      plan::CompileCopy(near.get_desc(), to, {engine}),
       std::array<const void*, 2>{near.get_data_handle(),
                                  copy.get_data_handle()}));
   return copy;
@@ -90,7 +91,8 @@ void SaveNpy(const dnnl::memory& tensor, const std::string& path) {
     std::fwrite(header.data(), 1, header.size(), file);
     if (desc.get_size() > 0)
       std::fwrite(wide.get_data_handle(), 1, desc.get_size(), file);
+    return absl::OkStatus();
   }));
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect

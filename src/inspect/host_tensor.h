@@ -11,7 +11,7 @@
 #include "device/engine.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 // A new memory object with the values of `from`, as `to` lays them out.
 dnnl::memory CopyTo(const std::shared_ptr<const device::Engine>& engine,
@@ -25,6 +25,6 @@ std::vector<double> ValuesOf(const dnnl::memory& tensor);
 // As f32, or as s32 if that is its type.
 void SaveNpy(const dnnl::memory& tensor, const std::string& path);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_HOST_TENSOR_H_

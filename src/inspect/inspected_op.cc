@@ -8,7 +8,7 @@
 #include "ops/native.h"
 #include "signature/layout.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 namespace {
 
 std::string NameOfArgument(int id) {
@@ -41,7 +41,7 @@ bool IsOutputArgument(int id, bool backward) {
 
 }  // namespace
 
-InspectedOp InspectedOp::Typed(const ops::Plan& plan, Locate locate) {
+InspectedOp InspectedOp::Typed(const plan::Plan& plan, Locate locate) {
   InspectedOp op = {plan, {}};
   for (const Operand& operand : plan.signature.operands) {
     Tensor tensor = {std::string(Name(operand.arg)),
@@ -57,7 +57,7 @@ InspectedOp InspectedOp::Typed(const ops::Plan& plan, Locate locate) {
   return op;
 }
 
-InspectedOp InspectedOp::Custom(const ops::Plan& plan,
+InspectedOp InspectedOp::Custom(const plan::Plan& plan,
                                 std::span<const dnnl_exec_arg_t> arguments) {
   const bool backward = std::ranges::count(arguments, DNNL_ARG_DIFF_DST,
                                            &dnnl_exec_arg_t::arg) > 0;
@@ -75,11 +75,11 @@ InspectedOp InspectedOp::Custom(const ops::Plan& plan,
   return op;
 }
 
-trace::Label LabelOf(const ops::Plan& plan) {
+trace::Label LabelOf(const plan::Plan& plan) {
   const OpKind kind = plan.signature.kind;
   return {std::string(Name(kind)),
           kind == OpKind::kCustom ? plan.key : ToString(plan.signature),
           plan.implementation, plan.target.engine->name()};
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect

@@ -13,7 +13,7 @@
 #include "primcache/tensor.h"
 #include "trace/recording.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 struct InspectedOp {
   struct Tensor {
@@ -29,17 +29,17 @@ struct InspectedOp {
   // Gives the values of the plan's operand at an index, and keeps them alive.
   using Locate = absl::FunctionRef<std::shared_ptr<const void>(size_t)>;
 
-  static InspectedOp Typed(const ops::Plan& plan, Locate locate);
-  static InspectedOp Custom(const ops::Plan& plan,
+  static InspectedOp Typed(const plan::Plan& plan, Locate locate);
+  static InspectedOp Custom(const plan::Plan& plan,
                             std::span<const dnnl_exec_arg_t> arguments);
 
-  const ops::Plan& plan;
+  const plan::Plan& plan;
   std::vector<Tensor> tensors;
 };
 
 // How traces, dumps and mismatches name a plan.
-trace::Label LabelOf(const ops::Plan& plan);
+trace::Label LabelOf(const plan::Plan& plan);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_INSPECTED_OP_H_

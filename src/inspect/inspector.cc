@@ -8,10 +8,11 @@
 #include "device/guard.h"
 #include "inspect/compare.h"
 #include "inspect/dump.h"
+#include "process/atomic_file.h"
 #include "signature/errors.h"
 #include "trace/recorder.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 namespace {
 
 bool Covers(const std::vector<OpKind>& ops, OpKind kind) {
@@ -49,6 +50,7 @@ absl::Status Inspector::SetDump(DumpOptions options) {
     return Invalid("the dump level (PRIMCACHE_DUMP_OP_ARGS) is ", options.level,
                    " but must be from 0 to 3");
   }
+  options.directory = process::Absolute(options.directory);
   Change([&](Settings& settings) { settings.dump = std::move(options); });
   return absl::OkStatus();
 }
@@ -113,4 +115,4 @@ absl::Status Inspector::Run(OpKind kind, device::Stream& stream,
   return status;
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect

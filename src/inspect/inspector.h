@@ -15,7 +15,7 @@
 #include "primcache/stats.h"
 #include "process/fork.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 struct InspectedOp;
 
@@ -57,6 +57,6 @@ class Inspector {
   std::atomic<uint64_t> failed_{0};
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_INSPECTOR_H_

@@ -7,12 +7,14 @@
 #include "inspect/host_tensor.h"
 #include "ops/family.h"
 #include "ops/native.h"
+#include "ops/quantization.h"
+#include "ops/special_values.h"
 #include "plan/execution.h"
-#include "plan/verifier.h"
 #include "signature/errors.h"
 #include "signature/layout.h"
+#include "verify/verifier.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 namespace {
 
 // Some tens of milliseconds' worth.
@@ -25,16 +27,16 @@ void WorkOutByLoops(const Signature& op, std::span<const void* const> buffers,
   run.implementation = "plain loops";
   ops::Values values(op, buffers);
   for (const Operand& operand : op.operands) {
-    std::vector<ops::Spot>& spots = run.spots.emplace_back();
+    std::vector<verify::Spot>& spots = run.spots.emplace_back();
     if (IsOutput(operand.arg))
-      spots = ops::SpotsOf(values, operand.arg, kReads);
-    for (auto& [index, value] : spots) {
+      spots = verify::SpotsOf(values, operand.arg, kReads);
+    for (auto& [index, value, terms] : spots) {
       if (operand.arg == Arg::kDst)
         value = values.Finish({value, value, value}, index, 0).value;
       value = ops::Saturated(operand.desc.type, value);
     }
-    std::erase_if(spots,
-                  [](const ops::Spot& spot) { return std::isnan(spot.value); });
+    std::erase_if(
+        spots, [](const verify::Spot& spot) { return std::isnan(spot.value); });
   }
 }
 
@@ -54,16 +56,24 @@ absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
   }
   plain.math = MathMode::kDefault;
   const device::Team team(device::Engine::Cpu()->pool());
-  const ops::Target target = {device::Engine::Cpu(), team.size(),
-                              MathMode::kStrict};
+  const plan::Target target = {device::Engine::Cpu(), team.size(),
+                               MathMode::kStrict};
   const bool large = ops::FamilyOf(plain.kind)->compute_bound &&
                      ElementCount(plain.Find(Arg::kDst)->dims) > kSmall;
   // A reference must prove itself too, and apart from any context's counts.
-  static auto* const verifier = new ops::Verifier(/*enabled=*/true);
-  const absl::StatusOr<ops::Plan> other =
+  static auto* const verifier = new verify::Verifier(/*enabled=*/true);
+  // oneDNN's other kernels would lose the same special values, or saturate.
+  if (ops::LosesSpecialValues(plain) ||
+      ops::FaithfulPostOps(plain) < std::ssize(plain.post_ops) ||
+      ops::MaySaturate(plain) ||
+      ElementCount(plain.Find(Arg::kDst)->dims) == 0) {
+    WorkOutByLoops(plain, buffers, run);
+    return run;
+  }
+  const absl::StatusOr<plan::Plan> other =
       verifier->Compile(plain, target, [&](const ops::Kernel& kernel) {
         // A shared plan may run on any of them.
-        return op.plan.shared != nullptr ||
+        return op.plan.is_shared ||
                ops::AreRelated(kernel.implementation, op.plan.implementation) ||
                (large && ops::IsReference(kernel.implementation));
       });
@@ -73,7 +83,7 @@ absl::StatusOr<ReferenceRun> RunTyped(const InspectedOp& op) {
   }
   RETURN_IF_ERROR(other.status());
   run.implementation = other->implementation;
-  RETURN_IF_ERROR(ops::Execution::RunOnce(*other, buffers));
+  RETURN_IF_ERROR(plan::Execution::RunOnce(*other, buffers));
   return run;
 }
 
@@ -110,4 +120,4 @@ absl::StatusOr<ReferenceRun> RunReference(const InspectedOp& op) {
                                                    : RunTyped(op);
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect

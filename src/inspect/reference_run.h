@@ -11,22 +11,22 @@
 
 #include "absl/status/statusor.h"
 #include "inspect/inspected_op.h"
-#include "plan/spot_check.h"
+#include "verify/spot_check.h"
 
-namespace primcache::runtime {
+namespace primcache::inspect {
 
 struct ReferenceRun {
   std::string implementation;
   // One for each of the op's.
   std::vector<dnnl::memory> tensors;
   // The same, if plain loops took the place of a kernel.
-  std::vector<std::vector<ops::Spot>> spots = {};
+  std::vector<std::vector<verify::Spot>> spots = {};
 };
 
 // Call before the op runs, so that what it overwrites is still there. May
 // throw.
 absl::StatusOr<ReferenceRun> RunReference(const InspectedOp& op);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::inspect
 
 #endif  // PRIMCACHE_INSPECT_REFERENCE_RUN_H_

@@ -1,4 +1,4 @@
-// oneDNN has no primitive for attention; compose/attention.cc runs it.
+// oneDNN has no primitive for attention; strategies/attention.cc runs it.
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace attention_ops {
 namespace {
 
 absl::Status CheckTensors(Signature& op) {
@@ -20,7 +21,8 @@ absl::Status CheckTensors(Signature& op) {
                      " but must be f32, bf16 or f16",
                      mask ? ", or u8 or s8 for a boolean mask" : "");
     }
-    RETURN_IF_ERROR(ExpectRank(op, arg, mask ? 1 : 2, 4));
+    // The dims of dst are checked in full later.
+    RETURN_IF_ERROR(ExpectRank(op, arg, mask || arg == Arg::kDst ? 1 : 2, 4));
     if (desc.layout == Layout::Any()) desc.layout = {};
     if (IsBlocked(desc))
       return Invalid(Name(arg), " has a blocked layout; reorder it first");
@@ -85,6 +87,7 @@ std::vector<double> SharesOf(const Values& in, const Index& at, int64_t head) {
       if (score == 0) continue;
       score = 0;
     }
+    if (score == -HUGE_VAL) continue;
     for (int64_t d = 0; d < query.dims()[3]; ++d)
       score += in.op().scales[0] * query[{at[0], at[1], at[2], d}] *
                key[{at[0], head, k, d}];
@@ -110,13 +113,14 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 }
 
 }  // namespace
+}  // namespace attention_ops
 
 constinit const Family kAttention = {
     .required = {Arg::kSrc, Arg::kKey, Arg::kValue, Arg::kDst},
     .optional = {Arg::kMask},
     .fields = {Field::kAlgorithm, Field::kScales},
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula};
+    .check = attention_ops::Check,
+    .describe = attention_ops::Describe,
+    .formula = attention_ops::Formula};
 
 }  // namespace primcache::ops

@@ -6,6 +6,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace binary_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -40,8 +41,15 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 }
 
 double Formula(Values& in, Arg /*output*/, const Index& at) {
-  return Apply(in.op().algorithm, in[Arg::kSrc][at],
-               (*in.Find(Arg::kSrc, 1))[at]);
+  const double first = in[Arg::kSrc][at];
+  const double second = (*in.Find(Arg::kSrc, 1))[at];
+  if (in.op().algorithm <= Algorithm::kSub) in.Term(first);
+  // Scaled values that are nearly equal may compare either way.
+  if (in.op().algorithm >= Algorithm::kEqual &&
+      in.Find(Arg::kSrcScale) != nullptr &&
+      std::abs(first - second) <= 1e-6 * std::abs(first))
+    return NAN;
+  return Apply(in.op().algorithm, first, second);
 }
 
 // Also for the other families that borrow this kernel.
@@ -66,6 +74,7 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 }
 
 }  // namespace
+}  // namespace binary_ops
 
 constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
                                   .optional = {Arg::kSrcScale},
@@ -74,9 +83,9 @@ constinit const Family kBinary = {.required = {Arg::kSrc, Arg::kDst},
                                   .post_ops = true,
                                   .in_place = true,
                                   .broadcasts_second = true,
-                                  .check = Check,
-                                  .describe = Describe,
-                                  .formula = Formula,
-                                  .distrusts = Distrusts};
+                                  .check = binary_ops::Check,
+                                  .describe = binary_ops::Describe,
+                                  .formula = binary_ops::Formula,
+                                  .distrusts = binary_ops::Distrusts};
 
 }  // namespace primcache::ops

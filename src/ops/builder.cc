@@ -51,7 +51,6 @@ void Builder::AddQuantization(dnnl::primitive_attr& attributes) {
     if (operand.arg == Arg::kSrcScale) id = src_id++;
     bound_.push_back({SetQuantization(signature_, operand, id, attributes), i});
   }
-#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
   // Integer weights under a float src are compressed, and expanded to compute.
   const TensorDesc* weights = signature_.Find(Arg::kWeights);
   if (weights != nullptr && !IsFloat(weights->type) &&
@@ -64,7 +63,6 @@ void Builder::AddQuantization(dnnl::primitive_attr& attributes) {
             : Native(src == DataType::kBf16 ? MathMode::kBf16 : MathMode::kF16),
         /*apply_to_int=*/true);
   }
-#endif
 }
 
 dnnl::memory::desc Builder::BindZeros(DataType type, int argument_id,

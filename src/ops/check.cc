@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kMaxPostOps = 32;
 constexpr int kMaxSources = 1024;
 
+// Stands for the dims of a dst until its family expects some.
+constexpr int64_t kOpen = -1;
+
 absl::Status CheckOperands(Signature& signature, const Family& family) {
   std::array<int, 256> counts = {};
   for (const Operand& operand : signature.operands) {
@@ -128,6 +131,27 @@ absl::StatusOr<Canonical> Canonicalize(Signature signature) {
   return Canonical{std::move(signature), std::move(positions)};
 }
 
+absl::StatusOr<Dims> ResultDims(Signature op) {
+  const Family* family = FamilyOf(op.kind);
+  if (family == nullptr || op.kind == OpKind::kReduction ||
+      op.kind == OpKind::kResampling)
+    return Invalid("only the caller knows the dims of its dst");
+  std::erase_if(op.operands, [](const Operand& operand) {
+    return operand.arg == Arg::kDst;
+  });
+  // The checks may put dims of size 1 in front.
+  int rank = 0;
+  for (const auto& [arg, desc, registered] : op.operands)
+    rank = std::max(
+        rank, arg == Arg::kSrc || arg == Arg::kWeights ? desc.dims.size() : 0);
+  op.operands.push_back({Arg::kDst, {DataType::kF32, {1}}});
+  RETURN_IF_ERROR(CheckOperands(op, *family));
+  op.operands.back().desc.dims = {kOpen};
+  RETURN_IF_ERROR(CheckShapes(op, *family));
+  const Dims& dims = op.operands.back().desc.dims;
+  return Dims(std::span(dims.end() - std::min(rank, dims.size()), dims.end()));
+}
+
 bool IsEltwise(Algorithm algorithm) {
   return algorithm >= Algorithm::kAbs && algorithm <= Algorithm::kTanh;
 }
@@ -139,10 +163,6 @@ bool IsBinary(Algorithm algorithm) {
 bool IsWeights(Arg arg) {
   return arg == Arg::kWeights || arg == Arg::kWeightsState ||
          arg == Arg::kWeightsProjection;
-}
-
-bool IsFloat(DataType type) {
-  return type >= DataType::kF32 && type <= DataType::kBf16;
 }
 
 std::vector<TensorDesc*> All(Signature& signature, Arg arg) {
@@ -184,8 +204,10 @@ std::string Shape(const Signature& signature, Arg arg) {
                       DimsText(signature.Find(arg)->dims));
 }
 
-absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims) {
-  const TensorDesc* desc = signature.Find(arg);
+absl::Status ExpectDims(Signature& signature, Arg arg, const Dims& dims) {
+  TensorDesc* desc = signature.Find(arg);
+  if (desc != nullptr && desc->dims[desc->dims.size() - 1] == kOpen)
+    desc->dims = dims;
   if (desc == nullptr || desc->dims == dims) return absl::OkStatus();
   return Invalid(Shape(signature, arg), " but must be ", DimsText(dims));
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/types.h"
 #include "ops/family.h"
 #include "primcache/signature.h"
 #include "signature/errors.h"
@@ -26,10 +27,12 @@ struct Canonical {
 // Errors name the cause but not the op.
 absl::StatusOr<Canonical> Canonicalize(Signature signature);
 
+// The dims that dst must have. Any dst that `op` has is ignored.
+absl::StatusOr<Dims> ResultDims(Signature op);
+
 bool IsEltwise(Algorithm algorithm);
 bool IsBinary(Algorithm algorithm);
 bool IsWeights(Arg arg);
-bool IsFloat(DataType type);
 // Every tensor that plays `arg`, in order.
 std::vector<TensorDesc*> All(Signature& signature, Arg arg);
 // Whether the op reads dst as well as writing it.
@@ -46,7 +49,7 @@ Trust TrustLikeLayouts(const Signature& signature, const Operand& operand);
 // "src is 16x384".
 std::string Shape(const Signature& signature, Arg arg);
 // Passes if there is no such operand.
-absl::Status ExpectDims(const Signature& signature, Arg arg, const Dims& dims);
+absl::Status ExpectDims(Signature& signature, Arg arg, const Dims& dims);
 absl::Status ExpectType(const Signature& signature, Arg arg, DataType type);
 absl::Status ExpectRank(const Signature& signature, Arg arg, int least,
                         int most);

@@ -5,6 +5,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace concat_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -47,13 +48,14 @@ void Refit(Signature& op) {
 }
 
 }  // namespace
+}  // namespace concat_ops
 
 constinit const Family kConcat = {.required = {Arg::kSrc, Arg::kDst},
                                   .repeated = {Arg::kSrc},
                                   .fields = {Field::kAxis},
-                                  .check = Check,
-                                  .describe = Describe,
-                                  .formula = Formula,
-                                  .refit = Refit};
+                                  .check = concat_ops::Check,
+                                  .describe = concat_ops::Describe,
+                                  .formula = concat_ops::Formula,
+                                  .refit = concat_ops::Refit};
 
 }  // namespace primcache::ops

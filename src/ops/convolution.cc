@@ -2,9 +2,11 @@
 #include "ops/builder.h"
 #include "ops/check.h"
 #include "ops/family.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace convolution_ops {
 namespace {
 
 // Leaves the weights as oneDNN takes them, with a dim for the groups if there
@@ -45,7 +47,8 @@ absl::Status Check(Signature& op) {
                    kPlaces(op, Spatial(src, spatial),
                            Spatial(op.Find(Arg::kWeights)->dims, spatial)));
   RETURN_IF_ERROR(ExpectDims(op, Arg::kBias, {outputs}));
-  return ExpectWindowedDst(op, Join({src[0], outputs}, places));
+  RETURN_IF_ERROR(ExpectWindowedDst(op, Join({src[0], outputs}, places)));
+  return CheckDynamicInt8(op);
 }
 
 // With nothing to read, the result is that of a 1x1 convolution over zeros.
@@ -87,7 +90,7 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   const Signature& op = in.op();
   const Values::Tensor& src = in[Arg::kSrc];
   const Values::Tensor& weights = in[Arg::kWeights];
-  double sum = in.Or(Arg::kBias, {at[1]}, 0);
+  double sum = in.Term(in.Or(Arg::kBias, {at[1]}, 0));
   if (ElementCount(src.dims()) == 0) return sum;
   // 1 if the weights have a dim for the groups.
   const int split = weights.dims().size() - at.size();
@@ -107,11 +110,8 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
       inside = inside && pixel[dim] >= 0 && pixel[dim] < src.dims()[dim] &&
                (!kTransposed || (at[dim] - shift) % op.strides[i] == 0);
     }
-    for (int64_t channel = 0; inside && channel < inputs; ++channel) {
-      pixel[1] = at[1] / outputs * inputs + channel;
-      tap[split + 1] = channel;
-      sum += src[pixel] * weights[tap];
-    }
+    pixel[1] = at[1] / outputs * inputs;
+    if (inside) sum += in.Dot(src, pixel, 1, weights, tap, split + 1, inputs);
   } while (Advance(tap, weights.dims(), split + 2));
   return sum;
 }
@@ -143,13 +143,30 @@ Trust TrustsNoGaps(const Signature& /*op*/, const Operand& operand) {
              : Trust::kAnyLayout;
 }
 
-// The int8 GEMM takes both images for channels-last if one of them looks it.
 bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
+  const std::string_view name = kernel.impl_info_str();
+  // Before AVX2, the depthwise kernel crashes if it must add to a last block of
+  // channels that is not whole.
+  const TensorDesc& dst = *op.Find(Arg::kDst);
+  if ((name == "jit_dw:sse41" || name == "jit_dw:avx") && Accumulates(op) &&
+      dst.dims[1] % 8 != 0)
+    return true;
+  // AMX kernels crash on floats of two types.
+  if (const DataType src = op.Find(Arg::kSrc)->type;
+      absl::StrContains(name, "amx") && IsFloat(src) &&
+      src != op.Find(Arg::kWeights)->type)
+    return true;
+  // Over s8, some kernels correct for their shift of 128 wrongly where a stride
+  // is long and the filter overlaps itself.
+  if (op.kind == OpKind::kDeconvolution && !IsReference(name) &&
+      op.Find(Arg::kSrc)->type == DataType::kS8 &&
+      std::ranges::max(op.strides) > 2)
+    return true;
+  // The int8 GEMM takes both images for channels-last if one of them looks it.
   const auto either = [](auto test) {
     return test(Arg::kSrc) || test(Arg::kDst);
   };
-  return absl::StrContains(kernel.impl_info_str(), "gemm_s8") &&
-         either([&](Arg arg) {
+  return absl::StrContains(name, "gemm_s8") && either([&](Arg arg) {
            return IsOnePixel(op, arg) || op.Find(arg)->dims[1] == 1;
          }) &&
          either([&](Arg arg) {
@@ -159,32 +176,34 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 }
 
 }  // namespace
+}  // namespace convolution_ops
 
 constinit const Family kConvolution = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .optional = kBiasAndQuantization,
-    .fields = kFields,
+    .fields = convolution_ops::kFields | EnumSet{Field::kAlgorithm},
     .post_ops = true,
     .compute_bound = true,
-    .check = Check<SlideWindow>,
-    .describe = Describe<dnnl::convolution_forward,
-                         dnnl::algorithm::convolution_direct>,
-    .formula = Formula<false>,
-    .refit = Refit<SlideWindow>,
-    .distrusts = Distrusts};
+    .check = convolution_ops::Check<SlideWindow>,
+    .describe = convolution_ops::Describe<dnnl::convolution_forward,
+                                          dnnl::algorithm::convolution_direct>,
+    .formula = convolution_ops::Formula<false>,
+    .refit = convolution_ops::Refit<SlideWindow>,
+    .distrusts = convolution_ops::Distrusts};
 
 constinit const Family kDeconvolution = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .optional = kBiasAndQuantization,
-    .fields = kFields,
+    .fields = convolution_ops::kFields,
     .post_ops = true,
     .compute_bound = true,
-    .check = Check<SpreadWindow>,
-    .describe = Describe<dnnl::deconvolution_forward,
-                         dnnl::algorithm::deconvolution_direct>,
-    .formula = Formula<true>,
-    .refit = Refit<SpreadWindow>,
-    .trusts_layout = TrustsNoGaps,
-    .distrusts = Distrusts};
+    .check = convolution_ops::Check<SpreadWindow>,
+    .describe =
+        convolution_ops::Describe<dnnl::deconvolution_forward,
+                                  dnnl::algorithm::deconvolution_direct>,
+    .formula = convolution_ops::Formula<true>,
+    .refit = convolution_ops::Refit<SpreadWindow>,
+    .trusts_layout = convolution_ops::TrustsNoGaps,
+    .distrusts = convolution_ops::Distrusts};
 
 }  // namespace primcache::ops

@@ -5,6 +5,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace eltwise_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -31,18 +32,20 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 
 double Formula(Values& in, Arg /*output*/, const Index& at) {
   const Signature& op = in.op();
+  if (op.algorithm == Algorithm::kLinear) in.Term(op.beta);
   return Apply({op.algorithm, op.alpha, op.beta}, in[Arg::kSrc][at]);
 }
 
 }  // namespace
+}  // namespace eltwise_ops
 
 constinit const Family kEltwise = {
     .required = {Arg::kSrc, Arg::kDst},
     .fields = {Field::kAlgorithm, Field::kAlpha, Field::kBeta},
     .post_ops = true,
     .in_place = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula};
+    .check = eltwise_ops::Check,
+    .describe = eltwise_ops::Describe,
+    .formula = eltwise_ops::Formula};
 
 }  // namespace primcache::ops

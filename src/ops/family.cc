@@ -5,29 +5,11 @@
 namespace primcache::ops {
 
 const Family* FamilyOf(OpKind kind) {
-  // In the order of OpKind.
-  static constexpr const Family* kFamilies[] = {nullptr,
-                                                &kMatmul,
-                                                &kInnerProduct,
-                                                &kConvolution,
-                                                &kEltwise,
-                                                &kSoftmax,
-                                                &kReorder,
-                                                &kDeconvolution,
-                                                &kPooling,
-                                                &kBatchNormalization,
-                                                &kLayerNormalization,
-                                                &kGroupNormalization,
-                                                &kBinary,
-                                                &kSum,
-                                                &kConcat,
-                                                &kReduction,
-                                                &kResampling,
-                                                &kPrelu,
-                                                &kLrn,
-                                                &kShuffle,
-                                                &kRnn,
-                                                &kAttention};
+#define PRIMCACHE_ADDRESS(kind, name) \
+  &kind,  // NOLINT(bugprone-macro-parentheses)
+  static constexpr const Family* kFamilies[] = {
+      nullptr, PRIMCACHE_TYPED_OPS(PRIMCACHE_ADDRESS)};
+  static_assert(std::size(kFamilies) <= kMaxOpKinds);
   const auto index = static_cast<size_t>(kind);
   return index < std::size(kFamilies) ? kFamilies[index] : nullptr;
 }

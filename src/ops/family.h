@@ -1,5 +1,5 @@
 // All that primcache knows about one kind of op. Each family is defined in its
-// own file and listed in family.cc.
+// own file and has a line in primcache/signature.h.
 
 #ifndef PRIMCACHE_OPS_FAMILY_H_
 #define PRIMCACHE_OPS_FAMILY_H_
@@ -23,11 +23,14 @@ class Builder;
 template <typename Enum>
 class EnumSet {
  public:
-  constexpr EnumSet(std::initializer_list<Enum> members = {}) {
-    for (Enum member : members) bits_ |= Bit(member);
+  // A member that does not fit stops the compiler, at the shift.
+  consteval EnumSet(std::initializer_list<Enum> members = {}) {
+    for (Enum member : members)
+      bits_ |= uint64_t{1} << static_cast<int>(member);
   }
   constexpr bool contains(Enum member) const {
-    return (bits_ & Bit(member)) != 0;
+    const auto index = static_cast<unsigned>(member);
+    return index < 64 && (bits_ >> index & 1) != 0;
   }
 
   constexpr EnumSet operator|(EnumSet other) const {
@@ -36,10 +39,6 @@ class EnumSet {
   }
 
  private:
-  static constexpr uint64_t Bit(Enum member) {
-    const auto index = static_cast<unsigned>(member);
-    return index < 64 ? uint64_t{1} << index : 0;
-  }
   uint64_t bits_ = 0;
 };
 
@@ -101,27 +100,9 @@ struct Family {
                     const dnnl::primitive_desc_base&) = nullptr;
 };
 
-extern const Family kMatmul;
-extern const Family kInnerProduct;
-extern const Family kConvolution;
-extern const Family kEltwise;
-extern const Family kSoftmax;
-extern const Family kReorder;
-extern const Family kDeconvolution;
-extern const Family kPooling;
-extern const Family kBatchNormalization;
-extern const Family kLayerNormalization;
-extern const Family kGroupNormalization;
-extern const Family kBinary;
-extern const Family kSum;
-extern const Family kConcat;
-extern const Family kReduction;
-extern const Family kResampling;
-extern const Family kPrelu;
-extern const Family kLrn;
-extern const Family kShuffle;
-extern const Family kRnn;
-extern const Family kAttention;
+#define PRIMCACHE_FAMILY(kind, name) extern const Family kind;
+PRIMCACHE_TYPED_OPS(PRIMCACHE_FAMILY)
+#undef PRIMCACHE_FAMILY
 
 // Whether the kernel repeats `operand`, which is an element of `op`, across
 // dst.

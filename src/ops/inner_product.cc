@@ -5,6 +5,7 @@
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace inner_product_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -49,15 +50,15 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 double Formula(Values& in, Arg /*output*/, const Index& at) {
   const Values::Tensor& src = in[Arg::kSrc];
   const Values::Tensor& weights = in[Arg::kWeights];
-  double sum = in.Or(Arg::kBias, {at[1]}, 0);
+  double sum = in.Term(in.Or(Arg::kBias, {at[1]}, 0));
   if (ElementCount(src.dims()) == 0) return sum;
-  Index index = Repeat(src.dims().size(), 0);
+  Index row = Repeat(src.dims().size(), 0);
   do {
-    index[0] = at[0];
-    const double value = ProductSource(in, index);
-    index[0] = at[1];
-    sum += value * weights[index];
-  } while (Advance(index, src.dims(), 1));
+    Index filter = row;
+    row[0] = at[0];
+    filter[0] = at[1];
+    sum += in.Dot(src, row, 1, weights, filter, 1, src.dims()[1]);
+  } while (Advance(row, src.dims(), 2));
   return sum;
 }
 
@@ -72,6 +73,7 @@ Trust TrustsLayout(const Signature& op, const Operand& operand) {
 }
 
 }  // namespace
+}  // namespace inner_product_ops
 
 constinit const Family kInnerProduct = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
@@ -79,9 +81,9 @@ constinit const Family kInnerProduct = {
     .fields = {Field::kAlgorithm, Field::kMath},
     .post_ops = true,
     .compute_bound = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula,
-    .trusts_layout = TrustsLayout};
+    .check = inner_product_ops::Check,
+    .describe = inner_product_ops::Describe,
+    .formula = inner_product_ops::Formula,
+    .trusts_layout = inner_product_ops::TrustsLayout};
 
 }  // namespace primcache::ops

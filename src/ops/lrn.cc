@@ -6,6 +6,7 @@
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace lrn_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -40,17 +41,19 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   double squares = 0;
   in.ForEachInBox(first, window, [&](double x) { squares += x * x; });
   const double mean = squares / static_cast<double>(ElementCount(window));
+  if (!(squares < 1e20) || !(op.epsilon + op.alpha * mean > 1e-10)) return NAN;
   return in[Arg::kSrc][at] / std::pow(op.epsilon + op.alpha * mean, op.beta);
 }
 
 }  // namespace
+}  // namespace lrn_ops
 
 constinit const Family kLrn = {
     .required = {Arg::kSrc, Arg::kDst},
     .fields = {Field::kAlgorithm, Field::kKernel, Field::kAlpha, Field::kBeta,
                Field::kEpsilon},
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula};
+    .check = lrn_ops::Check,
+    .describe = lrn_ops::Describe,
+    .formula = lrn_ops::Formula};
 
 }  // namespace primcache::ops

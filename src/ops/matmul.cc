@@ -6,6 +6,7 @@
 #include "ops/quantization.h"
 
 namespace primcache::ops {
+namespace matmul_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -60,27 +61,20 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 }
 
 double Formula(Values& in, Arg /*output*/, const Index& at) {
-  const Values::Tensor& src = in[Arg::kSrc];
-  const Values::Tensor& weights = in[Arg::kWeights];
   const int last = at.size() - 1;
   Index row = at;
   Index column = at;
-  double sum = in.Or(Arg::kBias, at, 0);
-  for (int64_t k = 0; k < src.dims()[last]; ++k) {
-    row[last] = column[last - 1] = k;
-    sum += ProductSource(in, row) * weights[column];
-  }
-  return sum;
+  row[last] = column[last - 1] = 0;
+  return in.Term(in.Or(Arg::kBias, at, 0)) +
+         in.Dot(in[Arg::kSrc], row, last, in[Arg::kWeights], column, last - 1,
+                in[Arg::kSrc].dims()[last]);
 }
 
 Trust TrustsLayout(const Signature& op, const Operand& operand) {
   if (operand.arg != Arg::kDst) return Trust::kAnyLayout;
   const Dims& dims = operand.desc.dims;
-  // An int8 kernel takes a single column to be dense. An older GEMM takes a
-  // permuted row, and then fails to run.
-  return (dims[dims.size() - 1] == 1 && !IsFloat(op.Find(Arg::kSrc)->type)) ||
-                 (dims[dims.size() - 2] == 1 &&
-                  !PRIMCACHE_ONEDNN_AT_LEAST(3, 6))
+  // An int8 kernel takes a single column to be dense.
+  return dims[dims.size() - 1] == 1 && !IsFloat(op.Find(Arg::kSrc)->type)
              ? Trust::kPlainOrChosen
              : Trust::kAnyLayout;
 }
@@ -105,6 +99,7 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 }
 
 }  // namespace
+}  // namespace matmul_ops
 
 constinit const Family kMatmul = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
@@ -112,10 +107,10 @@ constinit const Family kMatmul = {
     .fields = {Field::kAlgorithm, Field::kMath},
     .post_ops = true,
     .compute_bound = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula,
-    .trusts_layout = TrustsLayout,
-    .distrusts = Distrusts};
+    .check = matmul_ops::Check,
+    .describe = matmul_ops::Describe,
+    .formula = matmul_ops::Formula,
+    .trusts_layout = matmul_ops::TrustsLayout,
+    .distrusts = matmul_ops::Distrusts};
 
 }  // namespace primcache::ops

@@ -97,13 +97,9 @@ Dims SafeStrides(const TensorDesc& desc) {
 
 NativeType Native(DataType type) {
   using enum NativeType;
-#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
-  if (BitWidth(type) == 4) return type == DataType::kS4 ? s4 : u4;
-#endif
-  if (BitWidth(type) < 8)
-    throw dnnl::error(dnnl_unimplemented, "4-bit types need oneDNN 3.5");
   // In the order of DataType.
-  static constexpr NativeType kNative[] = {undef, f32, f16, bf16, s32, s8, u8};
+  static constexpr NativeType kNative[] = {undef, f32, f16, bf16, s32,
+                                           s8,    u8,  s4,  u4};
   return kNative[static_cast<size_t>(type)];
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "oneapi/dnnl/dnnl.hpp"
+#include "ops/kernel_facts.h"
 #include "primcache/signature.h"
 
 #define PRIMCACHE_ONEDNN_AT_LEAST(major, minor) \
@@ -35,21 +36,22 @@ std::string Text(const dnnl::memory::desc& desc);
 dnnl::memory::desc Clone(const_dnnl_memory_desc_t desc);
 dnnl::primitive_desc_base Clone(const_dnnl_primitive_desc_t descriptor);
 
-// Whether a kernel is oneDNN's reference one, or wraps it.
-inline bool IsReference(std::string_view implementation) {
-  return implementation.find("ref") != std::string_view::npos;
-}
-
-// oneDNN's process-wide mode, as it is now.
-inline MathMode DefaultMathMode() {
+// A context's mode, or else oneDNN's process-wide one as it is now.
+inline MathMode DefaultMathMode(MathMode of_context = MathMode::kDefault) {
+  if (of_context != MathMode::kDefault) return of_context;
   dnnl_fpmath_mode_t mode = dnnl_fpmath_mode_strict;
   dnnl_get_default_fpmath_mode(&mode);
   // In the order of dnnl_fpmath_mode_t.
-  constexpr MathMode kModes[] = {MathMode::kStrict, MathMode::kBf16,
+  constexpr MathMode kModes[] = {MathMode::kDefault, MathMode::kBf16,
                                  MathMode::kF16, MathMode::kAny,
                                  MathMode::kTf32};
   static_assert(dnnl_fpmath_mode_any == 3 && dnnl_fpmath_mode_tf32 == 4);
-  return mode <= dnnl_fpmath_mode_tf32 ? kModes[mode] : MathMode::kStrict;
+  return mode <= dnnl_fpmath_mode_tf32 ? kModes[mode] : MathMode::kDefault;
+}
+
+// Whether oneDNN may use all of an instruction set here.
+inline bool Has(dnnl_cpu_isa_t wanted) {
+  return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
 }
 
 }  // namespace primcache::ops

@@ -9,11 +9,12 @@
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace normalization_ops {
 namespace {
 
 using Flags = dnnl::normalization_flags;
 
-absl::Status CheckParameters(const Signature& op, int64_t channels,
+absl::Status CheckParameters(Signature& op, int64_t channels,
                              const Dims& statistics) {
   if (!(op.epsilon >= 0))
     return Invalid("epsilon is ", op.epsilon, " but must be 0 or more");
@@ -109,18 +110,13 @@ dnnl::primitive_desc_base DescribeLayer(const Signature& op, Builder& builder) {
              : describe();
 }
 
-dnnl::primitive_desc_base DescribeGroup([[maybe_unused]] const Signature& op,
-                                        [[maybe_unused]] Builder& builder) {
-#if PRIMCACHE_ONEDNN_AT_LEAST(3, 3)
+dnnl::primitive_desc_base DescribeGroup(const Signature& op, Builder& builder) {
   builder.Bind(Arg::kMean, DNNL_ARG_MEAN);
   return dnnl::group_normalization_forward::primitive_desc(
       builder.engine(), dnnl::prop_kind::forward_inference,
       builder.Bind(Arg::kSrc, DNNL_ARG_SRC),
       builder.Bind(Arg::kDst, DNNL_ARG_DST), op.groups, op.epsilon,
       BindParameters(builder), builder.Attributes());
-#else
-  throw dnnl::error(dnnl_unimplemented, "group normalization needs oneDNN 3.3");
-#endif
 }
 
 // Normalizes the element `at` among those in a box of src. `set` is the box's
@@ -132,6 +128,8 @@ double Normalized(Values& in, const Index& at, int64_t channel,
     moments = {in[Arg::kMean][set], in[Arg::kVariance][set]};
   } else if (moments.empty()) {
     const auto count = static_cast<double>(ElementCount(box));
+    // A sum of so many in f32 can be far off.
+    if (in.hurried && count > 1 << 14) return NAN;
     double mean = 0;
     double variance = 0;
     if (in.op().algorithm != Algorithm::kRmsNorm)
@@ -140,12 +138,17 @@ double Normalized(Values& in, const Index& at, int64_t channel,
       variance += (x - mean) * (x - mean) / count;
     });
     // Of values that are nearly equal, only rounding errors are left.
-    moments = {
-        mean, variance + in.op().epsilon < 1e-2 * mean * mean ? NAN : variance};
+    moments = {mean, variance + in.op().epsilon < 1e-2 * mean * mean + 1e-30 ||
+                             variance > 1e30
+                         ? NAN
+                         : variance};
   }
-  return in.Or(Arg::kScale, {channel}, 1) * (in[Arg::kSrc][at] - moments[0]) /
-             std::sqrt(moments[1] + in.op().epsilon) +
-         in.Or(Arg::kShift, {channel}, 0);
+  const double scale = in.Or(Arg::kScale, {channel}, 1);
+  const double factor = scale / std::sqrt(moments[1] + in.op().epsilon);
+  // For the error in the mean.
+  in.Term(scale);
+  return in.Term(in[Arg::kSrc][at] * factor) - in.Term(moments[0] * factor) +
+         in.Term(in.Or(Arg::kShift, {channel}, 0));
 }
 
 double BatchFormula(Values& in, Arg /*output*/, const Index& at) {
@@ -192,41 +195,42 @@ bool DistrustsGroups(const Signature& op,
 }
 
 }  // namespace
+}  // namespace normalization_ops
 
 constinit const Family kBatchNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
-    .optional = kParameters,
+    .optional = normalization_ops::kParameters,
     .fields = {Field::kEpsilon},
     .post_ops = true,
     .in_place = true,
-    .check = CheckBatch,
-    .describe = DescribeBatch,
-    .formula = BatchFormula};
+    .check = normalization_ops::CheckBatch,
+    .describe = normalization_ops::DescribeBatch,
+    .formula = normalization_ops::BatchFormula};
 
 constinit const Family kLayerNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
-    .optional = kParameters | kDstScaleOnly,
+    .optional = normalization_ops::kParameters | kDstScaleOnly,
     .fields = {Field::kAlgorithm, Field::kEpsilon},
     .post_ops = true,
     .in_place = true,
     .fuses_poorly = true,
-    .check = CheckLayer,
-    .describe = DescribeLayer,
-    .formula = LayerFormula,
+    .check = normalization_ops::CheckLayer,
+    .describe = normalization_ops::DescribeLayer,
+    .formula = normalization_ops::LayerFormula,
     .trusts_layout = TrustLikeLayouts};
 
 constinit const Family kGroupNormalization = {
     .required = {Arg::kSrc, Arg::kDst},
-    .optional = kParameters | kDstScaleOnly,
+    .optional = normalization_ops::kParameters | kDstScaleOnly,
     .fields = {Field::kGroups, Field::kEpsilon},
     .post_ops = true,
     .in_place = true,
     .fuses_poorly = true,
-    .check = CheckGroup,
-    .describe = DescribeGroup,
-    .formula = GroupFormula,
-    .refit = RefitGroups,
+    .check = normalization_ops::CheckGroup,
+    .describe = normalization_ops::DescribeGroup,
+    .formula = normalization_ops::GroupFormula,
+    .refit = normalization_ops::RefitGroups,
     .trusts_layout = TrustLikeLayouts,
-    .distrusts = DistrustsGroups};
+    .distrusts = normalization_ops::DistrustsGroups};
 
 }  // namespace primcache::ops

@@ -7,6 +7,7 @@
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace pooling_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -61,8 +62,11 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
     }
     if (inside || op.algorithm == Algorithm::kAveragePoolWithPadding) ++count;
     if (!inside) continue;
-    most = std::max(most, src[pixel]);
-    sum += src[pixel];
+    const double x = src[pixel];
+    most = Apply(Algorithm::kMax, most, x);
+    sum += x;
+    if (op.algorithm != Algorithm::kMaxPool)
+      in.Term(x / static_cast<double>(count));
   } while (Advance(tap, op.kernel));
   return op.algorithm == Algorithm::kMaxPool ? most
                                              : sum / static_cast<double>(count);
@@ -97,16 +101,17 @@ bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
 }
 
 }  // namespace
+}  // namespace pooling_ops
 
 constinit const Family kPooling = {
     .required = {Arg::kSrc, Arg::kDst},
     .fields = {Field::kAlgorithm, Field::kKernel, Field::kStrides,
                Field::kDilations, Field::kPadBegin, Field::kPadEnd},
     .post_ops = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula,
-    .refit = Refit,
-    .distrusts = Distrusts};
+    .check = pooling_ops::Check,
+    .describe = pooling_ops::Describe,
+    .formula = pooling_ops::Formula,
+    .refit = pooling_ops::Refit,
+    .distrusts = pooling_ops::Distrusts};
 
 }  // namespace primcache::ops

@@ -3,6 +3,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace prelu_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -31,12 +32,13 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 }
 
 }  // namespace
+}  // namespace prelu_ops
 
 constinit const Family kPrelu = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kDst},
     .broadcasts_second = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula};
+    .check = prelu_ops::Check,
+    .describe = prelu_ops::Describe,
+    .formula = prelu_ops::Formula};
 
 }  // namespace primcache::ops

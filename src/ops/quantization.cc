@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include "ops/check.h"
+#include "ops/family.h"
 #include "ops/native.h"
 #include "ops/window.h"
 
@@ -141,14 +142,25 @@ absl::Status CheckDynamicInt8(Signature& op) {
   };
   const TensorDesc& src = *op.Find(Arg::kSrc);
   const TensorDesc& weights = *op.Find(Arg::kWeights);
-  const int last = src.dims.size() - 1;
-  const int64_t outputs =
-      op.Find(Arg::kDst)->dims[op.Find(Arg::kDst)->dims.size() - 1];
+  const bool image = op.kind == OpKind::kConvolution;
+  const int last = image ? 1 : src.dims.size() - 1;
+  const int64_t outputs = op.Find(Arg::kDst)->dims[last];
   if (!IsFloat(src.type)) return needs("a float src, not ", Name(src.type));
-  if (weights.type != DataType::kS8 || op.Find(Arg::kWeightsScale) == nullptr)
-    return needs("s8 weights and a weights_scale; see QuantizeWeights()");
+  const bool scaled = op.Find(Arg::kWeightsScale) != nullptr;
+  const bool registered_floats =
+      IsFloat(weights.type) &&
+      std::ranges::any_of(op.operands, &Operand::registered);
+  if (scaled ? weights.type != DataType::kS8 : !registered_floats)
+    return needs(
+        "registered float weights, or s8 ones and a weights_scale from "
+        "QuantizeWeights()");
+  if (image &&
+      (op.groups > 1 || ElementCount(weights.dims) != outputs * src.dims[1] ||
+       std::ranges::any_of(Join(op.pad_begin, op.pad_end),
+                           [](int64_t pad) { return pad != 0; })))
+    return needs("a convolution to be 1x1, with no groups and no padding");
   if ((op.kind == OpKind::kInnerProduct && last > 1) || IsBlocked(weights) ||
-      ElementCount(std::span(weights.dims.begin(), last - 1)) != 1)
+      ElementCount(weights.dims) != outputs * src.dims[last])
     return needs("one matrix of weights, without blocks");
   if (src.dims[last] > kMostInputs)
     return needs("rows of at most ", kMostInputs, " inputs");
@@ -167,39 +179,27 @@ absl::Status CheckDynamicInt8(Signature& op) {
   return absl::OkStatus();
 }
 
-// Without VNNI, oneDNN adds two products in 16 bits. With bytes of 7 bits, that
-// holds any two.
-int DynamicInt8Top() {
-  const auto has = [](dnnl_cpu_isa_t wanted) {
-    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
-  };
-  return has(dnnl_cpu_isa_avx512_core_vnni) || has(dnnl_cpu_isa_avx2_vnni)
-             ? 255
-             : 127;
+bool Int8Saturates() {
+  return Has(dnnl_cpu_isa_sse41) && !Has(dnnl_cpu_isa_avx512_core_vnni) &&
+         !Has(dnnl_cpu_isa_avx2_vnni);
 }
 
-double ProductSource(Values& in, const Index& at) {
-  const Values::Tensor& src = in[Arg::kSrc];
-  if (in.op().algorithm != Algorithm::kDynamicInt8) return src[at];
-  const int last = at.size() - 1;
-  Index index = at;
-  index[last] = 0;
-  std::vector<double>& row = in.Memo(index);
-  if (!row.empty()) return row[at[last]];
-  for (; index[last] < src.dims()[last]; ++index[last])
-    row.push_back(src[index]);
-  const double least = std::min(std::ranges::min(row), 0.0);
-  const double top = DynamicInt8Top();
-  const auto scale =
-      static_cast<float>((std::max(std::ranges::max(row), 0.0) - least) / top);
-  if (scale == 0) return 0;
-  // The op multiplies by this, which decides the values that are near a tie.
-  const double inverse = 1 / scale;
-  const double zero = std::nearbyint(-least * inverse);
-  for (double& value : row)
-    value =
-        scale * std::clamp(std::nearbyint(value * inverse), -zero, top - zero);
-  return row[at[last]];
+bool MaySaturate(const Signature& op) {
+  return FamilyOf(op.kind)->compute_bound && op.kind != OpKind::kRnn &&
+         BitWidth(op.Find(Arg::kSrc)->type) == 8 &&
+         BitWidth(op.Find(Arg::kWeights)->type) == 8 && Int8Saturates();
+}
+
+bool HalvesWeights(const Signature& op) {
+  return MaySaturate(op) && op.Find(Arg::kSrc)->type == DataType::kS8 &&
+         (op.kind == OpKind::kConvolution || op.kind == OpKind::kDeconvolution);
+}
+
+bool GivesWholeSums(const Signature& op) {
+  return FamilyOf(op.kind)->compute_bound &&
+         op.Find(Arg::kDst)->type == DataType::kS32 &&
+         !IsFloat(op.Find(Arg::kSrc)->type) && op.post_ops.empty() &&
+         std::ranges::none_of(op.operands, IsScale, &Operand::arg);
 }
 
 int SetQuantization(const Signature& op, const Operand& parameter,
@@ -224,7 +224,6 @@ int SetQuantization(const Signature& op, const Operand& parameter,
     scale ? attributes.set_scales_mask(target_id, mask)
           : attributes.set_zero_points_mask(target_id, mask);
   } else {
-#if PRIMCACHE_ONEDNN_AT_LEAST(3, 5)
     dnnl::memory::dims groups;
     for (int i = dims.size() - 2; grouped && i < dims.size(); ++i) {
       groups.push_back(target[i] / dims[i]);
@@ -233,10 +232,6 @@ int SetQuantization(const Signature& op, const Operand& parameter,
     const dnnl::memory::data_type type = Native(parameter.desc.type);
     scale ? attributes.set_scales(target_id, mask, groups, type)
           : attributes.set_zero_points(target_id, mask, groups, type);
-#else
-    throw dnnl::error(dnnl_unimplemented,
-                      "these scales or zero points need oneDNN 3.5");
-#endif
   }
   return (scale ? DNNL_ARG_ATTR_SCALES : DNNL_ARG_ATTR_ZERO_POINTS) | target_id;
 }

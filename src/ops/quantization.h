@@ -28,13 +28,18 @@ absl::Status CheckQuantization(Signature& signature);
 int SetQuantization(const Signature& op, const Operand& parameter,
                     int target_id, dnnl::primitive_attr& attributes);
 
-// For a matmul or an inner product whose shapes have been checked. Passes if it
-// has no algorithm.
+// For a matmul, an inner product or a convolution whose shapes have been
+// checked. Passes if it has no algorithm.
 absl::Status CheckDynamicInt8(Signature& op);
-// The greatest byte that its rows are quantized to on this CPU.
-int DynamicInt8Top();
-// Element `at` of a product's src as the op uses it, for the formulas.
-double ProductSource(Values& in, const Index& at);
+// Whether oneDNN adds pairs of int8 products in 16 bits on this CPU, as it does
+// on x86 without VNNI.
+bool Int8Saturates();
+// For an op with weights: whether that can spoil its result, and whether they
+// are halved.
+bool MaySaturate(const Signature& op);
+bool HalvesWeights(const Signature& op);
+// Whether it multiplies integers into s32, with no scale and no post-op.
+bool GivesWholeSums(const Signature& op);
 
 }  // namespace primcache::ops
 

@@ -8,6 +8,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace reduction_ops {
 namespace {
 
 using enum Algorithm;
@@ -78,13 +79,22 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   const auto fold = [&](Algorithm step, double result) {
     in.ForEachInBox(at, box, [&](double x) {
       if (op.algorithm >= kReduceNorm) x = std::pow(std::abs(x), op.alpha);
+      if (op.algorithm == kReduceMean || op.algorithm == kReduceSum)
+        in.Term(op.algorithm == kReduceSum
+                    ? x
+                    : x / static_cast<double>(ElementCount(box)));
       result = Apply(step, result, x);
+      // An f32 would have left its range on the way.
+      if (step == kMul && !(std::abs(std::log10(std::abs(result))) < 30))
+        result = NAN;
     });
     return result;
   };
   if (op.algorithm == kReduceMax) return fold(kMax, -HUGE_VAL);
   if (op.algorithm == kReduceMin) return fold(kMin, HUGE_VAL);
   if (op.algorithm == kReduceProduct) return fold(kMul, 1);
+  if (op.algorithm >= kReduceNorm && in.hurried && ElementCount(box) > 4096)
+    return NAN;
   double sum = fold(kAdd, 0);
   if (op.algorithm == kReduceMean)
     return sum / static_cast<double>(ElementCount(box));
@@ -95,14 +105,15 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 }
 
 }  // namespace
+}  // namespace reduction_ops
 
 constinit const Family kReduction = {
     .required = {Arg::kSrc, Arg::kDst},
     .fields = {Field::kAlgorithm, Field::kAlpha, Field::kEpsilon},
     .post_ops = true,
     .fuses_poorly = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula};
+    .check = reduction_ops::Check,
+    .describe = reduction_ops::Describe,
+    .formula = reduction_ops::Formula};
 
 }  // namespace primcache::ops

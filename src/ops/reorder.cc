@@ -3,6 +3,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace reorder_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -31,22 +32,15 @@ Trust TrustsLayout(const Signature& /*op*/, const Operand& /*operand*/) {
   return Trust::kThisLayout;
 }
 
-bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
-  return !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) &&
-         !IsReference(kernel.impl_info_str()) &&
-         op.Find(Arg::kDstZeroPoint) != nullptr &&
-         op.Find(Arg::kDst)->layout.kind() == Layout::Kind::kStrided;
-}
-
 }  // namespace
+}  // namespace reorder_ops
 
 constinit const Family kReorder = {.required = {Arg::kSrc, Arg::kDst},
                                    .optional = kActivationQuantization,
                                    .post_ops = true,
-                                   .check = Check,
-                                   .describe = Describe,
-                                   .formula = Formula,
-                                   .trusts_layout = TrustsLayout,
-                                   .distrusts = Distrusts};
+                                   .check = reorder_ops::Check,
+                                   .describe = reorder_ops::Describe,
+                                   .formula = reorder_ops::Formula,
+                                   .trusts_layout = reorder_ops::TrustsLayout};
 
 }  // namespace primcache::ops

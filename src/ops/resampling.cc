@@ -7,6 +7,7 @@
 #include "ops/window.h"
 
 namespace primcache::ops {
+namespace resampling_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -33,8 +34,8 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 
 // Samples along `dim` and the dims after it. `at` is a position in src before
 // `dim`, and in dst from there on.
-double Sample(const Values& in, Index at, int dim) {
-  if (dim == at.size()) return in[Arg::kSrc][at];
+double Sample(Values& in, Index at, int dim) {
+  if (dim == at.size()) return in.Term(in[Arg::kSrc][at]);
   const auto size = static_cast<double>(in[Arg::kSrc].dims()[dim]);
   const double centre = (static_cast<double>(at[dim]) + 0.5) * size /
                         static_cast<double>(in[Arg::kDst].dims()[dim]);
@@ -50,7 +51,8 @@ double Sample(const Values& in, Index at, int dim) {
   }
   if (doubt > 1e-3) return NAN;
   const double left = std::floor(centre - 0.5);
-  return std::lerp(pixel(left), pixel(left + 1), centre - 0.5 - left);
+  const double share = centre - 0.5 - left;
+  return (1 - share) * pixel(left) + share * pixel(left + 1);
 }
 
 double Formula(Values& in, Arg /*output*/, const Index& at) {
@@ -60,20 +62,19 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 // It takes one pixel for channels-first in some steps, and channels-last in the
 // rest.
 bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
-  return IsReference(kernel.impl_info_str())
-             ? !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) && Accumulates(op)
-             : IsOnePixel(op, Arg::kDst);
+  return !IsReference(kernel.impl_info_str()) && IsOnePixel(op, Arg::kDst);
 }
 
 }  // namespace
+}  // namespace resampling_ops
 
 constinit const Family kResampling = {.required = {Arg::kSrc, Arg::kDst},
                                       .fields = {Field::kAlgorithm},
                                       .post_ops = true,
-                                      .check = Check,
-                                      .describe = Describe,
-                                      .formula = Formula,
+                                      .check = resampling_ops::Check,
+                                      .describe = resampling_ops::Describe,
+                                      .formula = resampling_ops::Formula,
                                       .trusts_layout = TrustLikeLayouts,
-                                      .distrusts = Distrusts};
+                                      .distrusts = resampling_ops::Distrusts};
 
 }  // namespace primcache::ops

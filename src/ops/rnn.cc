@@ -9,6 +9,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace rnn_ops {
 namespace {
 
 using enum Algorithm;
@@ -148,7 +149,7 @@ using Vector = std::vector<double>;
 // One layer in one direction, for one item of the batch.
 class Cell {
  public:
-  Cell(const Values& in, int64_t layer, int64_t way, int64_t item)
+  Cell(Values& in, int64_t layer, int64_t way, int64_t item)
       : state(in[Arg::kWeightsState].dims()[2]),
         memory(in[Arg::kWeightsState].dims()[4]),
         in_(in),
@@ -191,7 +192,8 @@ class Cell {
                 : gate(2, u, {}) +
                       open(1, u) * (Dot(Arg::kWeightsState, state, 2, u) +
                                     Of(Arg::kBias, 3, u));
-        next[u] = std::lerp(std::tanh(candidate), state[u], open(0, u));
+        const double kept = open(0, u);
+        next[u] = (1 - kept) * std::tanh(candidate) + kept * state[u];
       }
     }
     if (in_.Find(Arg::kWeightsProjection) == nullptr) return state.swap(next);
@@ -204,58 +206,79 @@ class Cell {
 
   Vector state;
   Vector memory;
+  // Of the sizes of the terms of any gate.
+  mutable double largest_sum = 1;
 
  private:
   double Of(Arg arg, int64_t row, int64_t column) const {
     return in_.Or(arg, {layer_, way_, row, column}, 0);
   }
   double Dot(Arg arg, const Vector& x, int64_t gate, int64_t unit) const {
-    const Values::Tensor& weights = in_[arg];
     double sum = 0;
-    for (int64_t i = 0; i < std::ssize(x); ++i)
-      sum += x[i] * weights[{layer_, way_, i, gate, unit}];
+    double size = 0;
+    const Vector weights = in_.Line(arg, {layer_, way_, 0, gate, unit}, 2);
+    for (size_t i = 0; i < x.size(); ++i) {
+      sum += x[i] * weights[i];
+      size += std::abs(x[i] * weights[i]);
+    }
+    largest_sum = std::max(largest_sum, size);
     return sum;
   }
 
-  const Values& in_;
+  Values& in_;
   const int64_t layer_;
   const int64_t way_;
 };
 
-// A row of a result. The whole sequence of this item is run once, and each of
-// its rows is kept.
+// A row of a result. The sequence of this item is run once, and each of its
+// rows is kept. In a hurry only the first step is run, and later rows are
+// empty.
 const Vector& Row(Values& in, Arg output, int64_t outer, int64_t way,
                   int64_t item) {
   const auto row = [&](Arg arg, int64_t at) -> Vector& {
     return in.Memo({static_cast<int64_t>(arg), at, way, item});
   };
-  if (!row(output, outer).empty()) return row(output, outer);
   const Dims& src = in[Arg::kSrc].dims();
-  for (int64_t time = 0; time < src[0]; ++time) {
-    for (int64_t i = 0; i < src[2]; ++i)
-      row(Arg::kDst, time).push_back(in[Arg::kSrc][{time, item, i}]);
-  }
   const bool backward = way == 1 || in.op().direction == Direction::kBackward;
-  for (int64_t layer = 0; layer < in[Arg::kWeights].dims()[0]; ++layer) {
-    Cell cell(in, layer, way, item);
-    for (int64_t step = 0; step < src[0]; ++step) {
-      Vector& x = row(Arg::kDst, backward ? src[0] - 1 - step : step);
-      cell.Step(x);
-      x = cell.state;
+  const int64_t steps = in.hurried ? 1 : src[0];
+  const auto time = [&](int64_t step) {
+    return backward ? src[0] - 1 - step : step;
+  };
+  // How much the layers can magnify a rounding error.
+  Vector& gain = row(Arg::kSrc, 0);
+  const bool wanted =
+      steps == src[0] || (output == Arg::kDst && outer == time(0));
+  if (gain.empty() && wanted) {
+    gain = {1};
+    for (int64_t step = 0; step < steps; ++step)
+      row(Arg::kDst, time(step)) = in.Line(Arg::kSrc, {time(step), item, 0}, 2);
+    for (int64_t layer = 0; layer < in[Arg::kWeights].dims()[0]; ++layer) {
+      Cell cell(in, layer, way, item);
+      for (int64_t step = 0; step < steps; ++step) {
+        Vector& x = row(Arg::kDst, time(step));
+        cell.Step(x);
+        x = cell.state;
+      }
+      gain[0] *= cell.largest_sum;
+      if (steps < src[0]) continue;
+      row(Arg::kDstState, layer) = cell.state;
+      row(Arg::kDstCell, layer) = cell.memory;
     }
-    row(Arg::kDstState, layer) = cell.state;
-    row(Arg::kDstCell, layer) = cell.memory;
   }
+  if (wanted) in.Term(1 + 1e-3 * gain[0]);
   return row(output, outer);
 }
 
 double Formula(Values& in, Arg output, const Index& at) {
-  if (output != Arg::kDst) return Row(in, output, at[0], at[1], at[2])[at[3]];
+  const auto element = [&](int64_t way, int64_t item, int64_t unit) {
+    const Vector& row = Row(in, output, at[0], way, item);
+    return row.empty() ? NAN : row[unit];
+  };
+  if (output != Arg::kDst) return element(at[1], at[2], at[3]);
   const int64_t width = in[Arg::kWeightsState].dims()[2];
-  const double value =
-      Row(in, output, at[0], at[2] / width, at[1])[at[2] % width];
+  const double value = element(at[2] / width, at[1], at[2] % width);
   return in.op().direction == Direction::kBothSummed
-             ? value + Row(in, output, at[0], 1, at[1])[at[2]]
+             ? value + element(1, at[1], at[2])
              : value;
 }
 
@@ -285,6 +308,7 @@ bool Distrusts(const Signature& /*op*/,
 }
 
 }  // namespace
+}  // namespace rnn_ops
 
 constinit const Family kRnn = {
     .required = {Arg::kSrc, Arg::kWeights, Arg::kWeightsState, Arg::kDst},
@@ -293,11 +317,11 @@ constinit const Family kRnn = {
     .fields = {Field::kAlgorithm, Field::kActivation, Field::kDirection,
                Field::kMath},
     .compute_bound = true,
-    .check = Check,
-    .describe = Describe,
-    .formula = Formula,
-    .refit = Refit,
-    .trusts_layout = TrustsLayout,
-    .distrusts = Distrusts};
+    .check = rnn_ops::Check,
+    .describe = rnn_ops::Describe,
+    .formula = rnn_ops::Formula,
+    .refit = rnn_ops::Refit,
+    .trusts_layout = rnn_ops::TrustsLayout,
+    .distrusts = rnn_ops::Distrusts};
 
 }  // namespace primcache::ops

@@ -3,6 +3,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace shuffle_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -36,11 +37,12 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
 }
 
 }  // namespace
+}  // namespace shuffle_ops
 
 constinit const Family kShuffle = {.required = {Arg::kSrc, Arg::kDst},
                                    .fields = {Field::kAxis, Field::kGroups},
-                                   .check = Check,
-                                   .describe = Describe,
-                                   .formula = Formula};
+                                   .check = shuffle_ops::Check,
+                                   .describe = shuffle_ops::Describe,
+                                   .formula = shuffle_ops::Formula};
 
 }  // namespace primcache::ops

@@ -7,6 +7,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace softmax_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -45,22 +46,16 @@ double Formula(Values& in, Arg /*output*/, const Index& at) {
   return in.op().algorithm == Algorithm::kLogSoftmax ? log : std::exp(log);
 }
 
-bool Distrusts(const Signature& op, const dnnl::primitive_desc_base& kernel) {
-  return !PRIMCACHE_ONEDNN_AT_LEAST(3, 6) &&
-         (!op.post_ops.empty() || (!IsReference(kernel.impl_info_str()) &&
-                                   op.Find(Arg::kDstScale) != nullptr));
-}
-
 }  // namespace
+}  // namespace softmax_ops
 
 constinit const Family kSoftmax = {.required = {Arg::kSrc, Arg::kDst},
                                    .optional = kDstScaleOnly,
                                    .fields = {Field::kAlgorithm, Field::kAxis},
                                    .post_ops = true,
                                    .in_place = true,
-                                   .check = Check,
-                                   .describe = Describe,
-                                   .formula = Formula,
-                                   .distrusts = Distrusts};
+                                   .check = softmax_ops::Check,
+                                   .describe = softmax_ops::Describe,
+                                   .formula = softmax_ops::Formula};
 
 }  // namespace primcache::ops

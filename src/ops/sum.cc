@@ -5,6 +5,7 @@
 #include "ops/family.h"
 
 namespace primcache::ops {
+namespace sum_ops {
 namespace {
 
 absl::Status Check(Signature& op) {
@@ -32,18 +33,19 @@ dnnl::primitive_desc_base Describe(const Signature& op, Builder& builder) {
 double Formula(Values& in, Arg /*output*/, const Index& at) {
   double sum = 0;
   for (int i = 0; i < std::ssize(in.op().scales); ++i)
-    sum += in.op().scales[i] * (*in.Find(Arg::kSrc, i))[at];
+    sum += in.Term(in.op().scales[i] * (*in.Find(Arg::kSrc, i))[at]);
   return sum;
 }
 
 }  // namespace
+}  // namespace sum_ops
 
 constinit const Family kSum = {.required = {Arg::kSrc, Arg::kDst},
                                .repeated = {Arg::kSrc},
                                .fields = {Field::kScales},
                                .in_place = true,
-                               .check = Check,
-                               .describe = Describe,
-                               .formula = Formula};
+                               .check = sum_ops::Check,
+                               .describe = sum_ops::Describe,
+                               .formula = sum_ops::Formula};
 
 }  // namespace primcache::ops

@@ -15,6 +15,9 @@
 namespace primcache::ops {
 namespace {
 
+// The elements that are read together.
+constexpr int64_t kLine = 128;
+
 template <typename T>
 T Read(const void* data, int64_t offset) {
   T value;
@@ -75,6 +78,24 @@ Addresses::Addresses(const TensorDesc& desc) : strides_(desc.dims) {
   }
 }
 
+void Addresses::Line(const Index& index, int dim, int64_t count,
+                     int64_t* offsets) const {
+  const std::vector<int64_t>& within = within_block_[dim];
+  int64_t offset = (*this)[index];
+  if (within.empty()) {
+    for (int64_t i = 0; i < count; ++i) offsets[i] = offset + i * strides_[dim];
+    return;
+  }
+  size_t place = index[dim] % within.size();
+  offset -= within[place];
+  for (int64_t i = 0; i < count; ++i) {
+    offsets[i] = offset + within[place];
+    if (++place < within.size()) continue;
+    place = 0;
+    offset += strides_[dim];
+  }
+}
+
 double Load(DataType type, const void* data, int64_t offset) {
   switch (type) {
     case DataType::kF32:
@@ -96,11 +117,9 @@ double Load(DataType type, const void* data, int64_t offset) {
 }
 
 double Saturated(DataType type, double value) {
-  if (type == DataType::kF16) return std::abs(value) < 65504 ? value : NAN;
-  if (IsFloat(type)) return value;
-  const bool is_unsigned = type == DataType::kU8 || type == DataType::kU4;
-  const double end = std::ldexp(1, BitWidth(type) - (is_unsigned ? 0 : 1));
-  return std::clamp(value, is_unsigned ? 0 : -end, end - 1);
+  const TypeTraits traits = TraitsOf(type);
+  if (!traits.is_float) return std::clamp(value, traits.least, traits.most);
+  return type != DataType::kF16 || std::abs(value) < traits.most ? value : NAN;
 }
 
 double Values::Tensor::operator[](const Index& index) const {
@@ -115,6 +134,68 @@ double Values::Tensor::For(const Tensor& target, Index index) const {
       index[dim] /= target.dims()[dim] / dims()[dim];
   }
   return Stored(index);
+}
+
+double Values::Tensor::Line(Index index, int dim, int64_t count,
+                            double* values) const {
+  const auto varies = [&](const Tensor* parameter) {
+    return parameter != nullptr && dim < parameter->dims().size() &&
+           parameter->dims()[dim] > 1;
+  };
+  const auto of = [&](const Tensor* parameter, double absent) {
+    return parameter != nullptr ? parameter->For(*this, index) : absent;
+  };
+  double shift = 0;
+  for (int64_t done = 0; done < count;) {
+    const int64_t part = varies(scale_) || varies(zero_point_) ? 1 : count;
+    const double scale = of(scale_, 1);
+    const double zero = of(zero_point_, 0);
+    int64_t offsets[kLine];
+    addresses_.Line(index, dim, part, offsets);
+    for (int64_t i = 0; i < part; ++i) {
+      const double stored = desc_->type == DataType::kF32
+                                ? Read<float>(data_, offsets[i])
+                                : Load(desc_->type, data_, offsets[i]);
+      values[done + i] = (factor_ * stored - zero) * scale;
+    }
+    shift = std::max(shift, 2 * std::abs(zero * scale));
+    done += part;
+    index[dim] += part;
+  }
+  *reads_ += count;
+  return shift;
+}
+
+std::vector<double> Values::Line(Arg arg, Index first, int dim) const {
+  const Tensor& tensor = (*this)[arg];
+  std::vector<double> line(tensor.dims()[dim]);
+  for (int64_t& done = first[dim]; done < std::ssize(line); done += kLine)
+    tensor.Line(first, dim, std::min(kLine, std::ssize(line) - done),
+                &line[done]);
+  return line;
+}
+
+double Values::Dot(const Tensor& a, Index a_first, int a_dim, const Tensor& b,
+                   Index b_first, int b_dim, int64_t count) {
+  double sum = 0;
+  double size = 0;
+  for (int64_t done = 0; done < count; done += kLine) {
+    const int64_t part = std::min(kLine, count - done);
+    double x[kLine];
+    double y[kLine];
+    // A kernel may take a value below the normal floats for 0.
+    constexpr double kFlushed = 1e-30;
+    const double x_shift = a.Line(a_first, a_dim, part, x) + kFlushed;
+    const double y_shift = b.Line(b_first, b_dim, part, y) + kFlushed;
+    for (int64_t i = 0; i < part; ++i) {
+      sum += x[i] * y[i];
+      size += (std::abs(x[i]) + x_shift) * (std::abs(y[i]) + y_shift);
+    }
+    a_first[a_dim] += part;
+    b_first[b_dim] += part;
+  }
+  terms_ = {terms_.count + count, terms_.size + size};
+  return sum;
 }
 
 Values::Values(const Signature& op, std::span<const void* const> buffers)
@@ -164,6 +245,7 @@ void Values::ForEachInBox(const Index& first, const Dims& sizes,
 }
 
 double Values::Formula(Arg output, const Index& index) {
+  terms_ = {};
   return FamilyOf(op_.kind)->formula(*this, output, index);
 }
 
@@ -179,6 +261,9 @@ Interval Values::Finish(Interval x, const Index& index,
     const bool binary = IsBinary(step.algorithm);
     const double other = binary ? (*Find(Arg::kPostOp, binaries++))[index]
                                 : step.alpha * dst.Stored(index);
+    // A kernel may start its sums from what dst held.
+    const double slack = binary ? 0 : tolerance * std::abs(other);
+    x = {x.low - slack, x.value, x.high + slack};
     x = Map(x, other, tolerance, [&](double at) {
       return binary ? Apply(step.algorithm, at, other) : at + other;
     });
@@ -227,7 +312,7 @@ double Apply(const PostOpDesc& function, double x) {
     case kPow:
       return alpha * std::pow(x, beta);
     case kRelu:
-      return x > 0 ? x : alpha * x;
+      return x > 0 ? x : alpha == 0 ? std::max(x, 0.0) : alpha * x;
     case kRound:
       return std::nearbyint(x);
     case kSoftRelu:
@@ -255,9 +340,9 @@ double Apply(Algorithm algorithm, double a, double b) {
     case kDiv:
       return a / b;
     case kMax:
-      return std::max(a, b);
+      return std::isnan(b) ? b : std::max(a, b);
     case kMin:
-      return std::min(a, b);
+      return std::isnan(b) ? b : std::min(a, b);
     case kEqual:
       return a == b;
     case kNotEqual:

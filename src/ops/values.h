@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include <cmath>
 #include "absl/functional/function_ref.h"
 #include "primcache/signature.h"
 
@@ -45,6 +46,8 @@ class Addresses {
     }
     return offset;
   }
+  // The offsets of `count` elements along `dim`, from `index` on.
+  void Line(const Index& index, int dim, int64_t count, int64_t* offsets) const;
 
  private:
   Dims strides_;
@@ -75,10 +78,12 @@ class Values {
     const Dims& dims() const { return desc_->dims; }
     double Stored(const Index& index) const {
       ++*reads_;
-      return Load(desc_->type, data_, addresses_[index]);
+      return factor_ * Load(desc_->type, data_, addresses_[index]);
     }
     // What the element stands for, with its scale and zero point applied.
     double operator[](const Index& index) const;
+    // For values that are stored at a fraction of their size.
+    void MultiplyStored(double factor) { factor_ = factor; }
 
    private:
     friend Values;
@@ -86,11 +91,15 @@ class Values {
         : desc_(&desc), addresses_(desc), data_(data), reads_(&reads) {}
     // Of a scale or a zero point, for this element of `target`.
     double For(const Tensor& target, Index index) const;
+    // Reads `count` elements along `dim`. Returns the size of what a kernel may
+    // add to each and take off again, as it does a zero point.
+    double Line(Index index, int dim, int64_t count, double* values) const;
 
     const TensorDesc* desc_;
     Addresses addresses_;
     const void* data_;
     int64_t* reads_;
+    double factor_ = 1;
     const Tensor* scale_ = nullptr;
     const Tensor* zero_point_ = nullptr;
   };
@@ -105,12 +114,31 @@ class Values {
   // The `nth` tensor that plays `arg`, or null.
   const Tensor* Find(Arg arg, int nth = 0) const;
   const Tensor& operator[](Arg arg) const { return *Find(arg); }
+  Tensor& operator[](Arg arg) { return const_cast<Tensor&>(*Find(arg)); }
   // An element of a tensor that may be left out.
   double Or(Arg arg, const Index& index, double absent) const;
 
   // An element of `output` by the family's formula, before any post-op. It is a
   // NaN where rounding alone decides the result, as in a tie.
   double Formula(Arg output, const Index& index);
+  // Of that last result: the terms that were added up for it. Its rounding
+  // error follows their size, not its own.
+  struct Terms {
+    int64_t count = 0;
+    double size = 0;
+  };
+  const Terms& terms() const { return terms_; }
+  // Formulas pass their terms through this.
+  double Term(double value) {
+    terms_ = {terms_.count + 1, terms_.size + std::abs(value)};
+    return value;
+  }
+  // The sum of the products of `count` elements of two tensors, along a dim of
+  // each, from an index of each on. It counts the terms.
+  double Dot(const Tensor& a, Index a_first, int a_dim, const Tensor& b,
+             Index b_first, int b_dim, int64_t count);
+  // Whether a result that takes far longer than its neighbours is left a NaN.
+  bool hurried = false;
   // Applies the post-ops and dst's quantization to that element. Each step may
   // be off by `tolerance` times one more than its size.
   Interval Finish(Interval x, const Index& index, double tolerance) const;
@@ -119,6 +147,9 @@ class Values {
   // starts at `first`, but for what lies outside src.
   void ForEachInBox(const Index& first, const Dims& sizes,
                     absl::FunctionRef<void(double)> visit) const;
+
+  // All the elements of a tensor along `dim`, at `first`.
+  std::vector<double> Line(Arg arg, Index first, int dim) const;
 
   // Results that a formula shares between elements, by a key of its own.
   std::vector<double>& Memo(const Index& key) {
@@ -130,6 +161,7 @@ class Values {
  private:
   const Signature& op_;
   int64_t reads_ = 0;
+  Terms terms_;
   std::vector<Tensor> tensors_;
   std::map<std::vector<int64_t>, std::vector<double>> memos_;
 };

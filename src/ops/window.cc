@@ -44,7 +44,7 @@ absl::Status ResolveWindow(Signature& signature, int spatial) {
   return absl::OkStatus();
 }
 
-absl::Status ExpectWindowedDst(const Signature& signature, const Dims& dims) {
+absl::Status ExpectWindowedDst(Signature& signature, const Dims& dims) {
   absl::Status status = ExpectDims(signature, Arg::kDst, dims);
   if (status.ok()) return status;
   return Invalid(status.message(), ", with strides ",

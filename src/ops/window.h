@@ -11,7 +11,7 @@ namespace primcache::ops {
 // Gives the strides, dilations and padding a value for each of `spatial` dims.
 absl::Status ResolveWindow(Signature& signature, int spatial);
 // As ExpectDims() for dst, naming the window that gives `dims`.
-absl::Status ExpectWindowedDst(const Signature& signature, const Dims& dims);
+absl::Status ExpectWindowedDst(Signature& signature, const Dims& dims);
 
 absl::Status ResolveKernel(Signature& signature, int spatial);
 

@@ -1,7 +1,6 @@
 // Paddle's names for the activations that it fuses.
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -13,34 +12,45 @@ namespace {
 struct Activation {
   std::string_view name;
   dnnl::algorithm algorithm;
-  float alpha = 0;
-  float beta = 0;
 };
 
-constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr Activation kActivations[] = {
     {"relu", dnnl::algorithm::eltwise_relu},
     {"abs", dnnl::algorithm::eltwise_abs},
-    {"clip", dnnl::algorithm::eltwise_clip, -kLargest, kLargest},
+    {"clip", dnnl::algorithm::eltwise_clip},
     {"gelu", dnnl::algorithm::eltwise_gelu_erf},
     {"gelu_erf", dnnl::algorithm::eltwise_gelu_erf},
     {"gelu_tanh", dnnl::algorithm::eltwise_gelu_tanh},
-    {"hard_sigmoid", dnnl::algorithm::eltwise_hardsigmoid, 0.2F, 0.5F},
-    {"leaky_relu", dnnl::algorithm::eltwise_relu, 0.02F},
+    {"hard_sigmoid", dnnl::algorithm::eltwise_hardsigmoid},
+    {"leaky_relu", dnnl::algorithm::eltwise_relu},
     {"mish", dnnl::algorithm::eltwise_mish},
     {"relu6", dnnl::algorithm::eltwise_clip},
     {"sigmoid", dnnl::algorithm::eltwise_logistic},
     {"sqrt", dnnl::algorithm::eltwise_sqrt},
-    {"swish", dnnl::algorithm::eltwise_swish, 1},
+    {"swish", dnnl::algorithm::eltwise_swish},
     {"tanh", dnnl::algorithm::eltwise_tanh},
-    {"hard_swish", dnnl::algorithm::eltwise_hardswish, 1.0F / 6, 0.5F},
+    {"hard_swish", dnnl::algorithm::eltwise_hardswish},
 };
+
+template <typename T>
+T Attribute(const std::string& name) {
+  return OneDNNContext::HasDnnAttr(name)
+             ? OneDNNContext::GetDnnAttr(name).get<T>()
+             : T();
+}
 
 }  // namespace
 
-void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
-                      std::optional<float> alpha, std::optional<float> beta) {
-  if (name.empty()) return;
+void AppendActivation(const OneDNNContext& /*dev_ctx*/,
+                      dnnl::post_ops& post_ops, std::string_view name,
+                      float alpha, float beta) {
+  std::string fused;
+  if (name.empty()) {
+    name = fused = Attribute<std::string>("fuse_activation");
+    if (name.empty()) return;
+    alpha = Attribute<float>("fuse_alpha");
+    beta = Attribute<float>("fuse_beta");
+  }
   const Activation* found =
       std::ranges::find(kActivations, name, &Activation::name);
   if (found == std::end(kActivations)) {
@@ -50,35 +60,15 @@ void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
       absl::StrAppend(&message, " ", known.name);
     throw Error(absl::InvalidArgumentError(message));
   }
-  Activation chosen = {name, found->algorithm, alpha.value_or(found->alpha),
-                       beta.value_or(found->beta)};
-  if (name == "relu6") {
-    const float bound = chosen.beta != 0 ? chosen.beta : chosen.alpha;
-    chosen.alpha = 0;
-    chosen.beta = bound != 0 ? bound : 6;
-  }
+  // Or every result would be 0.
+  if (name == "relu6" && alpha == 0 && beta == 0) beta = 6;
   try {
-    post_ops.append_eltwise(chosen.algorithm, chosen.alpha, chosen.beta);
+    post_ops.append_eltwise(found->algorithm, alpha, beta);
   } catch (const dnnl::error&) {
     throw Error(absl::InvalidArgumentError(
         absl::StrCat("oneDNN refuses the fused activation ", name,
-                     " with alpha ", chosen.alpha, " and beta ", chosen.beta)));
+                     " with alpha ", alpha, " and beta ", beta)));
   }
-}
-
-void AppendActivation(const OneDNNContext& /*dev_ctx*/,
-                      dnnl::post_ops& post_ops, std::string_view name,
-                      float alpha, float beta) {
-  if (!name.empty()) return AppendActivation(post_ops, name, alpha, beta);
-  if (!OneDNNContext::HasDnnAttr("fuse_activation")) return;
-  const auto number = [](const std::string& attribute) {
-    return OneDNNContext::HasDnnAttr(attribute)
-               ? OneDNNContext::GetDnnAttr(attribute).get<float>()
-               : 0;
-  };
-  AppendActivation(
-      post_ops, OneDNNContext::GetDnnAttr("fuse_activation").get<std::string>(),
-      number("fuse_alpha"), number("fuse_beta"));
 }
 
 }  // namespace primcache::paddle

@@ -16,10 +16,13 @@ void Executable::execute(
 
 void Executable::Run([[maybe_unused]] const dnnl::stream& stream,
                      absl::Span<const Argument> arguments) const {
+  if (!primitive_)
+    throw Error(absl::FailedPreconditionError(
+        "the Executable is empty; assign a handler's primitive to it first"));
 #ifdef DNNL_WITH_SYCL
   if (stream) dnnl::stream(stream).wait();
 #endif
-  Error::ThrowIfNotOk(primitive_.Execute(*context_, arguments));
+  Error::ThrowIfNotOk(primitive_->Execute(*context_, arguments));
   // A kernel frees its temporaries as soon as it has called wait().
   if (const DeviceStream* scoped = StreamScope::Current())
     Error::ThrowIfNotOk(scoped->Wait());

@@ -154,7 +154,8 @@ MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(
 
 MemoryPointer HandlerBase::AcquireMemoryFromPrimitive(
     const dnnl::memory::desc& desc) const {
-  return std::make_shared<dnnl::memory>(desc, engine_);
+  return std::make_shared<dnnl::memory>(
+      Take(blobs::Allocate(dev_ctx_.context(), desc)));
 }
 
 // A kernel writes to these and repoints them, so no session shares them.

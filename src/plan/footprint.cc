@@ -48,7 +48,7 @@ size_t EstimateBytes(OpKind kind, std::string_view implementation,
                  estimate->kibibytes_per_post_op * std::max(post_ops, 0));
 }
 
-size_t ops::EstimateFootprint(const dnnl::primitive_desc_base& descriptor) {
+size_t plan::EstimateFootprint(const dnnl::primitive_desc_base& descriptor) {
   const_dnnl_primitive_attr_t attributes = nullptr;
   const_dnnl_post_ops_t post_ops = nullptr;
   dnnl_primitive_desc_get_attr(descriptor.get(), &attributes);

@@ -8,10 +8,10 @@
 
 #include "oneapi/dnnl/dnnl.hpp"
 
-namespace primcache::ops {
+namespace primcache::plan {
 
 size_t EstimateFootprint(const dnnl::primitive_desc_base& descriptor);
 
-}  // namespace primcache::ops
+}  // namespace primcache::plan
 
 #endif  // PRIMCACHE_PLAN_FOOTPRINT_H_

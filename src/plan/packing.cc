@@ -4,7 +4,10 @@
 
 #include "process/fork.h"
 
-namespace primcache::ops {
+#define XXH_INLINE_ALL
+#include "xxhash.h"
+
+namespace primcache::plan {
 namespace {
 
 class Catalogue {
@@ -40,11 +43,18 @@ class Catalogue {
 
 }  // namespace
 
+std::shared_ptr<const Preparation> Preparation::Of(Preparation preparation) {
+  const XXH128_hash_t hash =
+      XXH3_128bits(preparation.name.data(), preparation.name.size());
+  preparation.hash = {hash.low64, hash.high64};
+  return std::make_shared<const Preparation>(std::move(preparation));
+}
+
 std::shared_ptr<const Packing> Packing::Of(const dnnl::memory::desc& from,
                                            const dnnl::memory::desc& to,
                                            const device::Engine& engine) {
   static auto* const catalogue = new Catalogue();
-  return catalogue->FindOrAdd({0, engine.id(), from, to, from != to});
+  return catalogue->FindOrAdd(Packing(from, to, engine.id()));
 }
 
-}  // namespace primcache::ops
+}  // namespace primcache::plan

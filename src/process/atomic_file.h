@@ -11,9 +11,16 @@
 
 namespace primcache::process {
 
-// A link is followed. A pipe, a device or an open descriptor is appended to.
+// Writers of one file take turns, in any process, so `write` may read the old
+// file and merge it. If `write` fails, the old file stays. The new one keeps
+// its permissions. A link is followed. A pipe, a device or an open descriptor
+// is appended to.
 absl::Status WriteAtomically(const std::string& path,
-                             absl::FunctionRef<void(std::FILE*)> write);
+                             absl::FunctionRef<absl::Status(std::FILE*)> write);
+
+// For a path that is used later, when the process may have changed its
+// directory. An empty one stays empty.
+std::string Absolute(const std::string& path);
 
 }  // namespace primcache::process
 

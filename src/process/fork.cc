@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <chrono>
+#include <new>
 #include <thread>
 
 namespace primcache::process {
@@ -66,6 +67,7 @@ constinit Gate brief_gate;
 constinit Gate long_gate;
 constinit thread_local Visitor brief_visitor;
 constinit thread_local Visitor long_visitor;
+constinit thread_local const LongSection* outermost = nullptr;
 constinit thread_local bool drained = true;
 
 constinit std::atomic<uint32_t> generation{0};
@@ -105,8 +107,21 @@ void BriefSection::Leave() { brief_gate.Leave(brief_visitor); }
 // Inside a brief section it must not wait, since fork() waits for that.
 LongSection::LongSection() {
   long_gate.Enter(long_visitor, /*may_wait=*/brief_visitor.depth == 0);
+  if (outermost == nullptr) outermost = this;
 }
-LongSection::~LongSection() { long_gate.Leave(long_visitor); }
+
+LongSection::~LongSection() {
+  long_gate.Leave(long_visitor);
+  if (outermost == this) outermost = nullptr;
+  for (const std::function<void()>& task : afterwards_) task();
+}
+
+void LongSection::Afterwards(std::function<void()> task) noexcept try {
+  if (outermost == nullptr) return task();
+  outermost->afterwards_.push_back(std::move(task));
+} catch (const std::bad_alloc&) {
+  task();
+}
 
 void LongSection::AwaitOthers() {
   long_gate.Close(long_visitor, Clock::now() + kPatience);

@@ -8,9 +8,11 @@
 #define PRIMCACHE_PROCESS_FORK_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
@@ -47,11 +49,19 @@ class LongSection {
   LongSection(const LongSection&) = delete;
   LongSection& operator=(const LongSection&) = delete;
 
+  // Runs `task` once this thread is in none. For code that could wait for a
+  // thread that forks. It must not throw.
+  static void Afterwards(std::function<void()> task) noexcept;
+
   // Waits, for as long as fork() would, until no other thread is in one.
   static void AwaitOthers();
 
   static bool Interrupted();
   static absl::Status status();
+
+ private:
+  // Of a thread's outermost one.
+  mutable std::vector<std::function<void()>> afterwards_;
 };
 
 // These mutexes and their Lock carry clang's thread-safety annotations, which

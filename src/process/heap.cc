@@ -1,21 +1,21 @@
 #include "process/heap.h"
 
-#include <sys/mman.h>
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
-#include <cstdint>
+#include <cmath>
 #include <cstdio>
-#include <cstdlib>
+#include <ctime>
 #include <utility>
 
 #include "process/fork.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
+#include "primcache/context.h"
 #endif
 
 namespace primcache::process {
@@ -23,117 +23,49 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The pages in the blocks that a sweep allocates, pass by pass. glibc would map
-// a block of 128 KiB by itself.
-constexpr size_t kBlockPages[] = {31, 21, 14, 9, 5};
-constexpr size_t kMostBlocks = 4096;
-constexpr size_t kWorthASweep = size_t{1} << 18;
-constexpr size_t kLongestRun = 128;
-constexpr size_t kLookAheadPages = 2048;
+// What the host pays to fault a byte in again.
+constexpr double kRefaultSeconds = 4e-6 / 4096;
 
-// Until a trim has been timed, memory is taken to be as slow as the worst seen.
-constexpr double kSecondsForAByte = 0.3 / (1 << 30);
-
-constinit std::atomic<int> pauses{0};
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-// The time that may be spent on one way of giving memory back. It builds up as
-// the clock runs.
+// Limits some work to a share of the time, but for a short burst.
 class Allowance {
  public:
-  // Takes `seconds` if they are there, where such work may have this `share` of
-  // all time.
-  bool Take(double seconds, double share) {
-    const Lock lock(mutex_);
-    seconds_ = std::min(seconds_ + share * SecondsSince(filled_),
-                        std::max(kBurst, seconds));
-    filled_ = Clock::now();
-    if (seconds_ < seconds) return false;
-    seconds_ -= seconds;
-    return true;
-  }
-  void Add(double seconds) {
-    const Lock lock(mutex_);
-    seconds_ += seconds;
+  bool Open() const { return Clock::now() >= opens_.load(); }
+  void Spend(double seconds, double share) {
+    const auto stretched = [&](double time) {
+      return std::chrono::duration_cast<Clock::duration>(
+          std::chrono::duration<double>(time / share));
+    };
+    opens_ = std::max(opens_.load(), Clock::now() - stretched(kBurstSeconds)) +
+             stretched(seconds);
   }
 
  private:
-  // Enough for a small process to trim several times in a row.
-  static constexpr double kBurst = 0.025;
-
-  Mutex mutex_;
-  double seconds_ ABSL_GUARDED_BY(mutex_) = kBurst;
-  Clock::time_point filled_ ABSL_GUARDED_BY(mutex_) = Clock::now();
+  static constexpr double kBurstSeconds = 0.01;
+  std::atomic<Clock::time_point> opens_{Clock::time_point::min()};
 };
-
-// Of the last trim.
-constinit std::atomic<double> trim_seconds{0};
-constinit std::atomic<size_t> trimmed_to{0};
 
 // Of what was handed over. The second counts from when none was left.
 constinit std::atomic<size_t> unreleased_bytes{0};
 constinit std::atomic<size_t> released_bytes{0};
 
-size_t PageBytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+// Held inside a LongSection, by a trim or by what must not be disturbed by one.
+constinit std::mutex turn;
 
-// The pages need not be mapped.
-size_t CountResident(std::byte* start, size_t pages) {
-  std::array<unsigned char, kLookAheadPages> flags = {};
-  mincore(start, pages * PageBytes(), flags.data());
-  return std::count_if(flags.data(), flags.data() + pages,
-                       [](int flag) { return (flag & 1) != 0; });
+// Unlike the clock, it does not count the time that others had the core.
+double CpuSeconds() {
+  timespec now = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) +
+         1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+double TimedTrim() {
+  const double start = CpuSeconds();
+  TrimHeap();
+  return CpuSeconds() - start;
 }
 
 }  // namespace
-
-size_t SweepOwnHeap() {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  // A sanitizer's allocator never hands out what was just freed.
-  return 0;
-#endif
-  const size_t page = PageBytes();
-  // A list through the blocks themselves, so that the sweep needs no memory.
-  void** held = nullptr;
-  size_t released = 0;
-  for (size_t pages : kBlockPages) {
-    // After the first pass, no hole has room for two blocks.
-    const size_t longest_run = pages == kBlockPages[0] ? kLongestRun : 1;
-    // The smallest hole that fits comes first, and the top of the heap last.
-    for (size_t count = 0, run = 0; count < kMostBlocks && run < longest_run;
-         ++count) {
-      auto** const block = static_cast<void**>(std::malloc(pages * page));
-      if (block == nullptr) break;
-      const auto address = reinterpret_cast<uintptr_t>(block);
-      const bool follows =
-          address - reinterpret_cast<uintptr_t>(held) < (pages + 1) * page;
-      *block = static_cast<void*>(std::exchange(held, block));
-      // Its whole pages, but for the one with the link.
-      auto* const start =
-          reinterpret_cast<std::byte*>(block) + (page - address % page);
-      const size_t resident = CountResident(start, pages - 1);
-      if (resident > 0 &&
-          madvise(start, (pages - 1) * page, MADV_DONTNEED) == 0)
-        released += resident * page;
-      // Each block leaves a page resident, which the next sweep finds.
-      if (resident > 2) {
-        run = 0;
-        continue;
-      }
-      run = follows ? run + 1 : 0;
-      // A hole is followed by memory in use, and the top by nothing.
-      if (run > 0 &&
-          CountResident(start + (pages + 1) * page, kLookAheadPages) == 0)
-        break;
-    }
-  }
-  while (held != nullptr)
-    std::free(
-        static_cast<void*>(std::exchange(held, static_cast<void**>(*held))));
-  return released;
-}
 
 size_t ResidentBytes() {
   size_t pages = 0;
@@ -142,39 +74,54 @@ size_t ResidentBytes() {
     if (std::fscanf(file, "%*s %zu", &pages) != 1) pages = 0;
     std::fclose(file);
   }
-  return pages * PageBytes();
+  return pages * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+MallocControl Jemalloc() {
+  return reinterpret_cast<MallocControl>(dlsym(RTLD_DEFAULT, "mallctl"));
 }
 
 void TrimHeap() {
-  const Clock::time_point start = Clock::now();
+  if (void* const tcmalloc =
+          dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory"))
+    reinterpret_cast<void (*)()>(tcmalloc)();
+  // 4096 means every arena.
+  if (const MallocControl jemalloc = Jemalloc())
+    jemalloc("arena.4096.purge", nullptr, nullptr, nullptr, 0);
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
-  trim_seconds = SecondsSince(start);
-  trimmed_to = ResidentBytes();
 }
 
-bool GiveBackMemory() {
-  static auto* const for_trims = new Allowance();
-  static auto* const for_sweeps = new Allowance();
-  const size_t resident = ResidentBytes();
-  const double expected =
-      trim_seconds +
-      kSecondsForAByte *
-          static_cast<double>(resident - std::min(resident, trimmed_to.load()));
-  const double share = std::clamp(0.0004 / expected, 0.01, 0.2);
-  if (pauses == 0 && for_trims->Take(expected, share)) {
-    TrimHeap();
-    for_trims->Add(expected - trim_seconds);
-    return true;
-  }
-  // A sweep costs only this thread, so it is held back only while it finds
-  // little.
-  const Clock::time_point start = Clock::now();
-  if (for_sweeps->Take(0, 0.05) && SweepOwnHeap() < kWorthASweep)
-    for_sweeps->Add(-SecondsSince(start));
-  return false;
+bool TrimIfAffordable(size_t ours, bool urgent) {
+  static constinit Allowance for_stalls;
+  static constinit Allowance for_refaults;
+  static constinit std::atomic<uint64_t> trims{0};
+  // What the latest trims took from the host.
+  static constinit std::atomic<double> taken{0};
+  const bool worth_refaults =
+      for_refaults.Open() || static_cast<double>(ours) >= taken;
+  if (!for_stalls.Open() || !worth_refaults || LongSection::Interrupted())
+    return false;
+  const LongSection section;
+  const uint64_t earlier = trims;
+  if (urgent) turn.lock();
+  if (!urgent && !turn.try_lock()) return false;
+  const std::lock_guard hold(turn, std::adopt_lock);
+  if (trims != earlier) return true;
+  const size_t before = ResidentBytes();
+  const double seconds = TimedTrim();
+  const auto hosts =
+      static_cast<double>(before - std::min(before, ResidentBytes() + ours));
+  ++trims;
+  taken = std::max(hosts, taken / 2);
+  for_stalls.Spend(seconds,
+                   std::clamp(std::pow(0.004 / seconds, 2), 0.01, 1.0));
+  for_refaults.Spend(kRefaultSeconds * hosts, 0.02);
+  return true;
 }
+
+std::unique_lock<std::mutex> PauseTrims() { return std::unique_lock(turn); }
 
 std::shared_ptr<const void> CountUntilReleased(
     std::shared_ptr<const void> owner, size_t bytes) {
@@ -188,15 +135,12 @@ std::shared_ptr<const void> CountUntilReleased(
 }
 
 void GiveBackReleased() {
-  static auto* const allowance = new Allowance();
+  static constinit Allowance allowance;
   const bool ends_a_model = unreleased_bytes == 0 &&
                             released_bytes.exchange(0) > ResidentBytes() / 20;
-  if (pauses > 0 || !(allowance->Take(0, 0.2) || ends_a_model)) return;
-  TrimHeap();
-  allowance->Add(-trim_seconds);
+  if (allowance.Open() || ends_a_model) allowance.Spend(TimedTrim(), 0.2);
 }
 
-TrimPause::TrimPause() { ++pauses; }
-TrimPause::~TrimPause() { --pauses; }
-
 }  // namespace primcache::process
+
+size_t primcache::internal::ResidentBytes() { return process::ResidentBytes(); }

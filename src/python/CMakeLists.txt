@@ -11,9 +11,10 @@ set_target_properties(primcache_python PROPERTIES OUTPUT_NAME _native)
 target_include_directories(primcache_python PRIVATE ${view})
 target_include_directories(primcache_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Wshadow)
-target_link_libraries(primcache_python PRIVATE primcache absl::hash absl::strings)
+target_link_libraries(primcache_python PRIVATE primcache absl::strings)
 target_link_options(primcache_python PRIVATE LINKER:--exclude-libs,ALL)
 
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
   \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/tools/wheel/bundle.py\" \"${PRIMCACHE_WHEEL_LIBRARIES}\"
-  \"\${CMAKE_INSTALL_PREFIX}/primcache\" \"$<TARGET_FILE:primcache_python>\" \"$<TARGET_FILE:primcache_cli>\")")
+  \"\${CMAKE_INSTALL_PREFIX}/primcache\" \"$<TARGET_SONAME_FILE:primcache>\"
+  \"$<TARGET_FILE:primcache_python>\" \"$<TARGET_FILE:primcache_cli>\" \"$<TARGET_FILE:primcache_onnx>\")")

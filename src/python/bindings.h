@@ -9,11 +9,6 @@
 namespace primcache::python {
 
 void BindOps(nanobind::module_& module);
-void BindShortcut(nanobind::module_& module);
-void BindStamp(nanobind::module_& module);
-
-// Of a primcache._native.Op.
-const Signature& AttributesOf(nanobind::handle op);
 
 }  // namespace primcache::python
 

@@ -17,6 +17,7 @@
 #include "python/array.h"
 #include "python/bindings.h"
 #include "python/errors.h"
+#include "python/gil.h"
 
 namespace primcache::python {
 namespace {
@@ -24,7 +25,7 @@ namespace {
 using Text = std::optional<std::string>;
 // A call that may wait must not hold the GIL, which the awaited thread may need
 // to let go of an array.
-using NoGil = nb::call_guard<nb::gil_scoped_release>;
+using NoGil = nb::call_guard<WithoutGil>;
 
 void Translate(const std::exception_ptr& thrown, void* /*unused*/) try {
   std::rethrow_exception(thrown);
@@ -38,42 +39,44 @@ void Translate(const std::exception_ptr& thrown, void* /*unused*/) try {
   const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
       status.message().data(), static_cast<Py_ssize_t>(status.message().size()),
       "replace"));
-  PyErr_SetObject(nb::module_::import_("primcache._errors").attr(type).ptr(),
-                  message.ptr());
+  const nb::object kind = nb::module_::import_("primcache._errors").attr(type);
+  PyErr_SetObject(kind.ptr(), kind.attr("_of_library")(message).ptr());
 }
 
-std::optional<size_t> SizeOf(const Text& text) {
-  return text ? std::optional(ParseByteSize(*text).value()) : std::nullopt;
-}
-
-// Python's defaults differ from C++'s, and the environment still overrides
-// them.
 template <typename T>
-std::optional<T> UnlessSet(const char* variable, T value) {
-  const char* const text = std::getenv(variable);
-  return text != nullptr && *text != '\0' ? std::nullopt : std::optional(value);
+std::optional<T> Parsed(const Text& text,
+                        absl::StatusOr<T> (*parse)(std::string_view)) {
+  return text ? std::optional(parse(*text).value()) : std::nullopt;
+}
+
+// The package's oneDNN is private, so no other code needs its cache.
+std::optional<bool> TakesOverOneDnnsCache() {
+  const char* const text = std::getenv("PRIMCACHE_TAKE_OVER_ONEDNN_CACHE");
+  return text != nullptr && *text != '\0' ? std::nullopt : std::optional(true);
 }
 
 void MakeContext(Context* context, const Text& budget,
                  const Text& weight_budget, std::optional<size_t> capacity,
                  const Text& shapes, const Text& manifest,
-                 const Text& packed_file) {
-  new (context) Context(
-      {.capacity = capacity,
-       .budget_bytes = SizeOf(budget),
-       .weight_budget_bytes = SizeOf(weight_budget),
-       .take_over_onednn_cache =
-           UnlessSet("PRIMCACHE_TAKE_OVER_ONEDNN_CACHE", true),
-       .manifest = manifest,
-       .shapes = shapes ? ParseShapes(*shapes).value()
-                        : UnlessSet("PRIMCACHE_SHAPES", Shapes::kAdaptive),
-       .packed_file = packed_file});
+                 const Text& packed_file, const Text& math,
+                 const Text& metrics_file, const Text& stats_file) {
+  new (context)
+      Context({.capacity = capacity,
+               .budget_bytes = Parsed(budget, ParseByteSize),
+               .weight_budget_bytes = Parsed(weight_budget, ParseByteSize),
+               .take_over_onednn_cache = TakesOverOneDnnsCache(),
+               .stats_file = stats_file,
+               .metrics_file = metrics_file,
+               .manifest = manifest,
+               .shapes = Parsed(shapes, ParseShapes),
+               .packed_file = packed_file,
+               .math = Parsed(math, ParseMath)});
 }
 
 nb::dict Warm(Context& context, const Manifest& manifest,
               const std::vector<Weights>& weights) {
   const WarmProgress done = [&] {
-    const nb::gil_scoped_release others_may_run;
+    const WithoutGil others_may_run;
     return WarmUp(context, manifest, {.weights = weights}).Wait().value();
   }();
   nb::dict counts;
@@ -88,7 +91,7 @@ void BindContext(nb::module_& module) {
   const auto optional = nb::arg().none();
   nb::class_<Context>(module, "Context")
       .def("__init__", MakeContext, optional, optional, optional, optional,
-           optional, optional)
+           optional, optional, optional, optional, optional)
       .def("_check", [](const Context& self) { Must(self.status()); })
       .def("_snapshot", &Context::Snapshot, NoGil())
       .def("_warm_up", Warm)
@@ -176,8 +179,6 @@ NB_MODULE(_native, module) {
       absl::StrCat(PRIMCACHE_VERSION_MAJOR, ".", PRIMCACHE_VERSION_MINOR, ".",
                    PRIMCACHE_VERSION_PATCH);
   python::BindOps(module);
-  python::BindShortcut(module);
-  python::BindStamp(module);
   python::BindManifest(module);
   python::BindContext(module);
   python::BindProfiler(module);

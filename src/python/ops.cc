@@ -15,10 +15,12 @@
 #include "nanobind/stl/tuple.h"
 #include "nanobind/stl/vector.h"
 #include "primcache/execute.h"
+#include "primcache/warm_up.h"
 #include "primcache/weights.h"
 #include "python/array.h"
 #include "python/bindings.h"
 #include "python/errors.h"
+#include "python/gil.h"
 
 namespace primcache::python {
 namespace {
@@ -44,32 +46,62 @@ PostOpDesc DescOf(const Function& function) {
   return desc;
 }
 
-// An op without its tensors. Immutable.
+// An op without its tensors. Immutable. Each method takes an array for each of
+// `args`, or None to leave it out.
 struct Op {
-  // One array for each of `args`, or None to leave it out.
-  void Run(Context& context, const nb::args& given) const {
+  struct Call {
+    Signature op;
+    absl::InlinedVector<Array, 6> arrays = {};
+    absl::InlinedVector<Buffer, 6> buffers = {};
+  };
+
+  Call With(const nb::args& given) const {
     if (given.size() != args.size())
       Refuse("the op takes ", args.size(), " arrays");
-    Signature op = attributes;
-    op.operands.reserve(args.size());
-    absl::InlinedVector<Array, 6> arrays;
-    absl::InlinedVector<Buffer, 6> buffers;
+    Call call = {attributes};
+    call.op.operands.reserve(args.size());
     for (size_t i = 0; i < args.size(); ++i) {
       const nb::handle object = given[i];
       if (object.is_none()) continue;
       const bool registered = nb::isinstance<Weights>(object);
-      const ConstTensor* tensor = nullptr;
-      if (registered) {
-        tensor = nb::cast<const Weights*>(object);
-      } else {
-        tensor = &arrays.emplace_back(object, Name(args[i]), IsOutput(args[i]))
-                      .tensor();
-      }
-      op.operands.push_back({args[i], tensor->desc(), registered});
-      buffers.push_back(tensor->buffer());
+      const ConstTensor& tensor =
+          registered
+              ? static_cast<const ConstTensor&>(
+                    nb::cast<const Weights&>(object))
+              : call.arrays
+                    .emplace_back(object, Name(args[i]), IsOutput(args[i]))
+                    .tensor();
+      call.op.operands.push_back({args[i], tensor.desc(), registered});
+      call.buffers.push_back(tensor.buffer());
     }
-    const nb::gil_scoped_release others_may_run;
-    Must(Execute(context, op, buffers));
+    return call;
+  }
+
+  void Run(Context& context, const nb::args& given) const {
+    const Call call = With(given);
+    const WithoutGil others_may_run;
+    Must(Execute(context, call.op, call.buffers));
+  }
+
+  // Compiles what it needs at any size, and packs its weights.
+  void Warm(Context& context, const nb::args& given) const {
+    Manifest manifest;
+    manifest.Add(With(given).op);
+    WarmOptions options = {.compilers = 1};
+    for (const nb::handle object : given) {
+      if (nb::isinstance<Weights>(object))
+        options.weights.push_back(nb::cast<const Weights&>(object));
+    }
+    const WithoutGil others_may_run;
+    Must(WarmUp(context, manifest, std::move(options))
+             .Wait()
+             .value()
+             .first_failure);
+  }
+
+  Sizes Shape(const nb::args& given) const {
+    const Dims dims = ResultDims(With(given).op).value();
+    return {dims.begin(), dims.end()};
   }
 
   Signature attributes;
@@ -110,11 +142,8 @@ void MakeOp(Op* op, std::string_view kind, const std::vector<std::string>& args,
 
 // The library may let go of it on any thread.
 std::shared_ptr<const Array> Hold(nb::handle values) {
-  return {new Array(values, "weights"), [](const Array* array) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            delete array;
-          }};
+  return {new Array(values, "weights"),
+          [](const Array* array) { WithGil([array] { delete array; }); }};
 }
 
 void MakeWeights(Weights* weights, nb::handle values, std::string_view hold) {
@@ -138,10 +167,6 @@ nb::tuple DescribeArray(nb::handle object, std::string_view name) {
 
 }  // namespace
 
-const Signature& AttributesOf(nb::handle op) {
-  return nb::cast<const Op&>(op).attributes;
-}
-
 void BindOps(nb::module_& module) {
   nb::class_<Op>(module, "Op")
       .def("__init__", MakeOp, "kind"_a, "args"_a, "post_ops"_a = nb::tuple(),
@@ -152,12 +177,23 @@ void BindOps(nb::module_& module) {
            "scales"_a = nb::tuple(), "activation"_a = "none",
            "direction"_a = Name(Direction::kForward),
            "math"_a = Name(MathMode::kDefault))
-      .def("run", &Op::Run);
+      .def("run", &Op::Run)
+      .def("warm", &Op::Warm)
+      .def("shape", &Op::Shape);
   nb::class_<Weights>(module, "Weights")
       .def("__init__", MakeWeights)
+      .def("int8_error", &Weights::Int8Error,
+           "If dynamic_int8 has left these weights in float, the error that it "
+           "would have made, or else 0.")
+      .def("_read",
+           [](const Weights& weights, nb::handle values) {
+             const Array array(values, "values", /*written=*/true);
+             const WithoutGil others_may_run;
+             Must(weights.Read(array.tensor()));
+           })
       .def("_update", [](const Weights& weights, nb::handle values) {
         const std::shared_ptr<const Array> array = Hold(values);
-        const nb::gil_scoped_release others_may_run;
+        const WithoutGil others_may_run;
         Must(weights.Update(array->tensor(), array));
       });
   module.def("describe", DescribeArray, "array"_a.none(), "name"_a);
@@ -166,7 +202,7 @@ void BindOps(nb::module_& module) {
     const Array arrays[] = {{weights, "weights"},
                             {values, "values", /*written=*/true},
                             {scales, "scales", /*written=*/true}};
-    const nb::gil_scoped_release others_may_run;
+    const WithoutGil others_may_run;
     Must(QuantizeWeights(arrays[0].tensor(), output_dim, arrays[1].tensor(),
                          arrays[2].tensor()));
   });

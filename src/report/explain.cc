@@ -10,7 +10,7 @@
 #include "signature/difference.h"
 #include "signature/entry_key.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 namespace {
 
 using Words = std::span<const uint64_t>;
@@ -96,4 +96,4 @@ std::string Explain(const store::Miss& miss,
   return IsCustom(miss.key) ? "a new key" : ByNearest(miss, cached);
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report

@@ -8,7 +8,7 @@
 
 #include "store/store.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 
 // The op that a key is for: its signature, or "custom".
 std::string OpOf(std::span<const uint64_t> key);
@@ -17,6 +17,6 @@ std::string OpOf(std::span<const uint64_t> key);
 std::string Explain(const store::Miss& miss,
                     std::span<const store::Listed> cached);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report
 
 #endif  // PRIMCACHE_REPORT_EXPLAIN_H_

@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "report/snapshot.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 namespace {
 
 class Exposition {
@@ -93,7 +93,8 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.bytes.primitives, "part", "primitives")
       .Sample(stats.bytes.scratchpads, "part", "scratchpads")
       .Sample(stats.bytes.front_tables, "part", "front_tables")
-      .Sample(stats.bytes.sessions, "part", "sessions");
+      .Sample(stats.bytes.sessions, "part", "sessions")
+      .Sample(stats.bytes.onednn_cache, "part", "onednn_cache");
   out.Metric("budget_bytes", "The budget.").Sample(stats.budget_bytes);
   out.Metric("pinned_bytes", "Memory evicted but still in use.")
       .Sample(stats.bytes.pinned);
@@ -117,6 +118,8 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.ahead.stand_in_calls);
   out.Metric("onednn_cache_capacity", "The capacity of oneDNN's own cache.")
       .Sample(stats.onednn_cache_capacity);
+  out.Metric("onednn_cache_set_by_host", "1 if the host has set that capacity.")
+      .Sample(size_t{stats.onednn_cache_set_by_host});
   out.Metric("mismatches_total", "Ops that differed from the reference.")
       .Sample(stats.comparisons.mismatched);
   out.Metric("forms_checked_total", "Trials of a kernel for a form of op.")
@@ -134,10 +137,13 @@ std::string PrometheusText(const Stats& stats) {
       .Sample(stats.shapes.shared_plans);
   out.Metric("promotions_total", "Shapes that then got their own primitive.")
       .Sample(stats.shapes.promotions);
+  out.Metric("float_layers",
+             "Layers that int8 would harm, which stay in float.")
+      .Sample(stats.float_layers.size());
   out.Metric("unshared_misses_total", "Misses of ops that cannot be shared.");
   for (const auto& [why, misses] : stats.shapes.unshared)
     out.Sample(misses, "reason", why);
   return out.Take();
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report

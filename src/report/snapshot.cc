@@ -12,7 +12,7 @@
 #include "report/explain.h"
 #include "runtime/cached.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -39,30 +39,31 @@ Json List(const auto& items, auto convert) {
   return list;
 }
 
-bool RepacksWeights(const ops::Plan& plan) {
-  return std::ranges::any_of(plan.steps, [&](const ops::Plan::Step& step) {
-    if (step.copied_bytes == 0) return false;
-    const ops::Plan::Memory& from = plan.memories[step.arguments[0].second];
-    return from.source == ops::Plan::Memory::Source::kOperand &&
-           plan.signature.operands[from.operand].arg == Arg::kWeights;
+bool RepacksWeights(const plan::Plan& plan) {
+  return std::ranges::any_of(plan.loops, [&](const plan::Loop& loop) {
+    return std::ranges::any_of(loop.steps, [&](const plan::Step& step) {
+      return step.primitive != nullptr && step.primitive->copied_bytes > 0 &&
+             step.places[0].in == plan::Place::In::kOperand &&
+             plan.signature.operands[step.places[0].index].arg == Arg::kWeights;
+    });
   });
 }
 
 // Those that are flagged come first, and then the most used.
 Json Ops(std::vector<store::Listed> cached) {
   std::erase_if(cached, [](const store::Listed& listed) {
-    return CachedPlan::In(*listed.node) == nullptr;
+    return runtime::CachedPlan::In(*listed.node) == nullptr;
   });
   std::ranges::sort(cached, std::greater(), [](const store::Listed& listed) {
-    const ops::Plan& plan = CachedPlan::Of(*listed.node->value);
+    const plan::Plan& plan = runtime::CachedPlan::Of(*listed.node->value);
     return std::pair(
         ops::IsReference(plan.implementation) || RepacksWeights(plan),
         listed.uses);
   });
   cached.resize(std::min(cached.size(), kMostOps));
   return List(cached, [](const store::Listed& listed) -> Json {
-    const ops::Plan& plan = CachedPlan::Of(*listed.node->value);
-    const trace::Label label = LabelOf(plan);
+    const plan::Plan& plan = runtime::CachedPlan::Of(*listed.node->value);
+    const trace::Label label = inspect::LabelOf(plan);
     return {{"kind", label.name},
             {"signature", label.signature},
             {"implementation", label.implementation},
@@ -77,7 +78,7 @@ Json Ops(std::vector<store::Listed> cached) {
 
 }  // namespace
 
-std::string SnapshotJson(Runtime& runtime, bool last) {
+std::string SnapshotJson(runtime::Runtime& runtime, bool last) {
   const Stats stats = runtime.Report();
   const std::vector<store::Miss> misses = runtime.store().RecentMisses();
   const std::vector<store::Listed> cached = runtime.store().List();
@@ -97,12 +98,14 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
       {"budget_bytes", Limit(stats.budget_bytes)},
       {"onednn_cache_capacity", stats.onednn_cache_capacity},
       {"onednn_cache_undercuts_budget", stats.onednn_cache_undercuts_budget},
+      {"onednn_cache_set_by_host", stats.onednn_cache_set_by_host},
       {"sizes_learnt", stats.sizes_learnt}};
   json["bytes"] = {{"total", stats.bytes.total()},
                    {"primitives", stats.bytes.primitives},
                    {"scratchpads", stats.bytes.scratchpads},
                    {"front_tables", stats.bytes.front_tables},
                    {"sessions", stats.bytes.sessions},
+                   {"onednn_cache", stats.bytes.onednn_cache},
                    {"pinned", stats.bytes.pinned}};
   json["weights"] = {{"packs", stats.weights.packs},
                      {"evictions", stats.weights.evictions},
@@ -128,6 +131,10 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
                     {"promotions", stats.shapes.promotions},
                     {"unshared", stats.shapes.unshared}};
   json["reference_calls"] = stats.reference_calls;
+  json["float_layers"] = List(stats.float_layers, [](const FloatLayer& layer) {
+    return Json{{"weights", layer.weights},
+                {"error", std::min(layer.error, 1e9)}};
+  });
   json["by_kind"] = List(stats.by_kind, [](const auto& kind) {
     return WithCounters(kind.second, {{"kind", Name(kind.first)}});
   });
@@ -150,4 +157,4 @@ std::string SnapshotJson(Runtime& runtime, bool last) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report

@@ -7,12 +7,12 @@
 
 #include "runtime/runtime.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 
 // `last` says that the context, or its process, is ending.
-std::string SnapshotJson(Runtime& runtime, bool last);
+std::string SnapshotJson(runtime::Runtime& runtime, bool last);
 std::string PrometheusText(const Stats& stats);
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report
 
 #endif  // PRIMCACHE_REPORT_SNAPSHOT_H_

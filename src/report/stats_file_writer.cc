@@ -8,9 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "process/atomic_file.h"
 #include "report/snapshot.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
 namespace {
 
 struct Claims {
@@ -23,13 +24,20 @@ struct Claims {
   std::set<std::string> paths ABSL_GUARDED_BY(mutex);
 };
 
+std::string OwnPattern(const std::string& pattern, bool inherited) {
+  return !inherited || pattern.find("%p") != std::string::npos ? pattern : "";
+}
+
 }  // namespace
+
+std::string FixedPath(const std::string& pattern) {
+  return process::Absolute(
+      absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())}}));
+}
 
 ClaimedPath::ClaimedPath(const std::string& pattern) {
   if (pattern.empty()) return;
-  // Absolute, since the process may change its directory.
-  const std::filesystem::path first = std::filesystem::absolute(
-      absl::StrReplaceAll(pattern, {{"%p", absl::StrCat(getpid())}}));
+  const std::filesystem::path first = FixedPath(pattern);
   path = first;
   const process::Lock lock(Claims::Get().mutex);
   for (int number = 2; !Claims::Get().paths.insert(path).second; ++number) {
@@ -44,10 +52,11 @@ ClaimedPath::~ClaimedPath() {
 }
 
 StatsFileWriter::StatsFileWriter(
-    Runtime& runtime, std::function<absl::Status(bool)> save_manifest)
+    runtime::Runtime& runtime, bool inherited,
+    std::function<absl::Status(bool)> save_manifest)
     : runtime_(runtime),
-      snapshot_(runtime.settings().stats_file),
-      metrics_(runtime.settings().metrics_file),
+      snapshot_(OwnPattern(runtime.settings().stats_file, inherited)),
+      metrics_(OwnPattern(runtime.settings().metrics_file, inherited)),
       save_manifest_(std::move(save_manifest)),
       ticker_(std::chrono::milliseconds(runtime.settings().stats_interval_ms),
               [this](bool last) { Write(last); }) {}
@@ -70,4 +79,4 @@ void StatsFileWriter::Write(bool last) {
   attempt(failing_[2], [&] { return save_manifest_(last); });
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report

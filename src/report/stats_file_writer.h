@@ -10,13 +10,16 @@
 #include "process/ticker.h"
 #include "runtime/runtime.h"
 
-namespace primcache::runtime {
+namespace primcache::report {
+
+// Makes `pattern` absolute, since the process may change its directory, and
+// puts the process ID in place of "%p". An empty one stays empty.
+std::string FixedPath(const std::string& pattern);
 
 // A path that no other context of this process writes, for as long as this
 // lives.
 class ClaimedPath {
  public:
-  // "%p" in `pattern` stands for the process ID.
   explicit ClaimedPath(const std::string& pattern);
   ~ClaimedPath();
   ClaimedPath(const ClaimedPath&) = delete;
@@ -28,14 +31,16 @@ class ClaimedPath {
 
 class StatsFileWriter {
  public:
-  // The argument of `save_manifest` says whether this is the last time.
-  StatsFileWriter(Runtime& runtime,
+  // The argument of `save_manifest` says whether this is the last time. If
+  // the runtime is `inherited` by a fork, it writes only the files that have
+  // "%p".
+  StatsFileWriter(runtime::Runtime& runtime, bool inherited,
                   std::function<absl::Status(bool)> save_manifest);
 
  private:
   void Write(bool last);
 
-  Runtime& runtime_;
+  runtime::Runtime& runtime_;
   const ClaimedPath snapshot_;
   const ClaimedPath metrics_;
   const std::function<absl::Status(bool)> save_manifest_;
@@ -44,6 +49,6 @@ class StatsFileWriter {
   process::Ticker ticker_;
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::report
 
 #endif  // PRIMCACHE_REPORT_STATS_FILE_WRITER_H_

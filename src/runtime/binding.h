@@ -4,68 +4,72 @@
 #ifndef PRIMCACHE_RUNTIME_BINDING_H_
 #define PRIMCACHE_RUNTIME_BINDING_H_
 
+#include <atomic>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "inspect/inspected_op.h"
 #include "plan/execution.h"
 #include "runtime/buffer_rules.h"
 #include "runtime/call_state.h"
+#include "runtime/promotion.h"
+#include "store/records.h"
 #include "trace/recorder.h"
 
 namespace primcache::runtime {
 
 class PlanSlot : public store::Slot {
  public:
-  const ops::Plan& plan() const { return execution_.plan(); }
+  PlanSlot(Runtime& runtime, const plan::Plan& plan,
+           std::span<const int> positions = {});
+
+  const plan::Plan& plan() const { return execution_.plan(); }
 
   // Whether the look-up that made the slot missed, until a run has reported
   // that.
   bool missed = false;
 
  protected:
-  PlanSlot(Runtime& runtime, const ops::Plan& plan,
-           std::span<const int> positions = {})
-      : execution_(plan, positions),
-        reference_calls_(runtime.notes().ReferenceCalls(plan.implementation)) {}
+  friend class Supplies;
 
-  // Runs the execution, whose arguments are in place.
-  [[gnu::always_inline]] absl::Status RunPointed(Runtime& runtime,
-                                                 Worker& worker,
-                                                 const Buffer* buffers) {
-    if (!execution_.direct() || reference_calls_ != nullptr ||
-        trace::Collecting() || runtime.inspector().active() ||
-        worker.asynchronous()) [[unlikely]] {
-      return RunInFull(runtime, worker, buffers);
-    }
+  // Whether a run needs nothing around it.
+  [[gnu::always_inline]] bool IsUnobserved(Runtime& runtime,
+                                           const Worker& worker) const {
+    return reference_calls_ == nullptr && !trace::Collecting() &&
+           !runtime.inspector().active() && !worker.asynchronous();
+  }
+  [[gnu::always_inline]] absl::Status RunDirect(Worker& worker,
+                                                const Buffer* buffers) {
     missed = false;
     return execution_.RunDirect(
-        worker.stream_handle(),
+        buffers, worker.stream_handle(),
         worker.ScratchpadOf(execution_.scratchpad_bytes()));
   }
-  // The same, unseen by the profiler and the inspector.
-  virtual absl::Status Execute(Worker& worker, const Buffer* buffers);
-  // The run under way, for a dump or a comparison.
-  virtual InspectedOp Inspect(const Buffer* buffers) const = 0;
+  // Runs the slot's execution or its alternative's, which has been supplied
+  // from the slots in `used`.
+  absl::Status RunSupplied(Runtime& runtime, Worker& worker,
+                           plan::Execution& execution, const Buffer* buffers,
+                           std::span<store::Slot* const> used = {});
+  // The run under way, for a dump or a comparison. A piece is never inspected.
+  virtual inspect::InspectedOp Inspect(const Buffer* /*buffers*/) const {
+    return {plan(), {}};
+  }
 
-  ops::Execution execution_;
+  plan::Execution execution_;
   // Null unless its kernel is a reference one, beside which a shared write is
   // nothing.
   std::atomic<uint64_t>* const reference_calls_;
-  // The packed weights of the run under way.
-  absl::InlinedVector<store::Slot*, 2> packed_;
 
  private:
-  absl::Status RunInFull(Runtime& runtime, Worker& worker,
-                         const Buffer* buffers);
-
   trace::LabelCache label_;
 };
 
 // For a typed op.
-class Binding : public PlanSlot {
+class Binding final : public PlanSlot {
  public:
   // `positions` says where each of the plan's operands is among the buffers.
-  Binding(Runtime& runtime, const ops::Plan& plan,
+  Binding(Runtime& runtime, const plan::Plan& plan,
           const std::vector<int>& positions, const BufferRules& rules);
 
   const BufferRules& rules() const { return rules_; }
@@ -73,29 +77,28 @@ class Binding : public PlanSlot {
   // For buffers that the rules accept.
   [[gnu::always_inline]] absl::Status Run(const CallState& state,
                                           const Buffer* buffers) {
-    execution_.Point(buffers);
-    return indirect_ ? RunIndirectly(state, buffers)
-                     : RunPointed(state.runtime(), state.worker(), buffers);
+    if (execution_.direct() && IsUnobserved(state.runtime(), state.worker()))
+        [[likely]] {
+      return RunDirect(state.worker(), buffers);
+    }
+    return RunInFull(state, buffers);
   }
 
- protected:
-  friend class SharedBinding;
-  using Slots = std::vector<std::shared_ptr<store::Slot>>;
-
-  // For a plan that must first find something.
-  virtual absl::Status RunIndirectly(const CallState& state,
-                                     const Buffer* buffers);
-  // Finds the packed copies of registered weights. The caller holds the
-  // worker's weights table, and `fresh` for those that were packed just now.
-  absl::Status PointPacked(Runtime& runtime, Worker& worker,
-                           const Buffer* buffers, Slots& fresh);
-
-  bool indirect_;
-  const BufferRules rules_;
-  const std::vector<int> positions_;
+  // Of a shared plan.
+  Promotion promotion;
 
  private:
-  InspectedOp Inspect(const Buffer* buffers) const override;
+  absl::Status RunInFull(const CallState& state, const Buffer* buffers);
+  absl::Status SupplyAndRun(const CallState& state, const Buffer* buffers);
+  // The plan's own execution, or its alternative's if the weights call for
+  // that.
+  absl::StatusOr<plan::Execution*> ExecutionFor(Runtime& runtime,
+                                                const Buffer* buffers);
+  inspect::InspectedOp Inspect(const Buffer* buffers) const override;
+
+  const BufferRules rules_;
+  const std::vector<int> positions_;
+  std::unique_ptr<plan::Execution> alternative_;
 };
 
 }  // namespace primcache::runtime

@@ -37,22 +37,22 @@ BufferRules::Pairs BufferRules::PairsOf(const ops::Canonical& op,
       if (b <= a && IsOutput(operands[b].arg)) continue;
       // Their buffer may have been replaced since, and its address reused.
       if (operands[b].registered) continue;
-      size_t output_bytes = sizes[op.positions[a]].bytes;
-      size_t other_bytes = sizes[op.positions[b]].bytes;
+      const size_t output_bytes = sizes[op.positions[a]].bytes;
+      const size_t other_bytes = sizes[op.positions[b]].bytes;
       if (output_bytes == 0 || other_bytes == 0) continue;
-      // Views with gaps, such as two column ranges of one matrix, can
-      // interleave without touching. Only a shared start is surely wrong.
-      if (operands[a].desc.layout.kind() == Layout::Kind::kStrided ||
-          operands[b].desc.layout.kind() == Layout::Kind::kStrided) {
-        output_bytes = other_bytes = 1;
-      }
-      pairs.push_back({.before = output_bytes - 1,
-                       .width = output_bytes + other_bytes - 2,
-                       .output = static_cast<uint16_t>(op.positions[a]),
-                       .other = static_cast<uint16_t>(op.positions[b]),
-                       .in_place = in_place && b == 0 &&
-                                   operands[a].arg == Arg::kDst &&
-                                   operands[a].desc == operands[b].desc});
+      pairs.push_back(
+          {.before = output_bytes - 1,
+           .width = output_bytes + other_bytes - 2,
+           .output = static_cast<uint16_t>(op.positions[a]),
+           .other = static_cast<uint16_t>(op.positions[b]),
+           .in_place = in_place && b == 0 && operands[a].arg == Arg::kDst &&
+                       operands[a].desc == operands[b].desc,
+           .views =
+               operands[a].desc.layout.kind() == Layout::Kind::kStrided ||
+                       operands[b].desc.layout.kind() == Layout::Kind::kStrided
+                   ? std::make_shared<const Views>(operands[a].desc,
+                                                   operands[b].desc)
+                   : nullptr});
     }
   }
   return {pairs.begin(), pairs.end()};

@@ -7,10 +7,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <memory>
 #include "absl/container/fixed_array.h"
 #include "absl/status/status.h"
 #include "ops/check.h"
 #include "primcache/execute.h"
+#include "signature/overlap.h"
 
 namespace primcache::runtime {
 
@@ -59,6 +61,7 @@ class BufferRules {
   };
 
   // An output and another tensor.
+  using Views = std::pair<TensorDesc, TensorDesc>;
   struct Pair {
     bool Accepts(const Buffer* buffers) const {
       const uintptr_t distance =
@@ -66,7 +69,9 @@ class BufferRules {
       if (distance + before > width) [[likely]] {
         return true;
       }
-      return distance == 0 && in_place;
+      if (distance == 0) return in_place;
+      return views != nullptr && !ShareAByte(views->second, views->first,
+                                             static_cast<int64_t>(distance));
     }
     // They overlap if the output starts at most `width` bytes after the place
     // that is `before` bytes ahead of the other.
@@ -75,6 +80,9 @@ class BufferRules {
     uint16_t output;
     uint16_t other;
     bool in_place;
+    // Set if either has gaps. Such views, like two ranges of one matrix's
+    // columns, can interleave without touching.
+    std::shared_ptr<const Views> views;
   };
 
   using Sizes = absl::FixedArray<Size, 4>;

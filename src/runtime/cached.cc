@@ -1,28 +1,34 @@
 #include "runtime/cached.h"
 
-#include "compose/planner.h"
 #include "device/team.h"
 #include "inspect/inspected_op.h"
 #include "process/exit.h"
 #include "signature/errors.h"
+#include "strategies/chooser.h"
 #include "trace/recorder.h"
 
 namespace primcache::runtime {
 
-absl::StatusOr<store::Made> MakePlan(
-    Runtime& runtime, CompileStep compile,
-    const std::optional<Cached::Label>& label) {
-  const int64_t began = trace::Collecting() ? trace::Now() : 0;
+absl::StatusOr<store::Made> MakePlan(Runtime& runtime, CompileStep compile,
+                                     const std::optional<Cached::Label>& label,
+                                     int64_t began) {
+  if (began == 0 && trace::Collecting()) began = trace::Now();
   auto cached = std::make_shared<CachedPlan>();
   cached->label = label;
   ASSIGN_OR_RETURN(cached->plan, device::Guard(compile));
-  const ops::Plan& plan = cached->plan;
-  const ops::SizeLearner::Weight weight =
+  const plan::Plan& plan = cached->plan;
+  const sizing::SizeLearner::Weight weight =
       runtime.sizes().Weigh({cached, &plan}, runtime.store().budget_bytes());
   cached->ratio = weight.ratio;
   const size_t bytes = weight.bytes * runtime.settings().estimate_percent / 100;
-  if (!plan.steps.empty() && !plan.HasPrimitives())
+  // A plan for one shape counts even if it is all on our own loops, but for an
+  // attention, which has no other.
+  if (plan.signature.kind == OpKind::kAttention && !plan.loops.empty())
     return store::Made{cached, bytes, 0, /*compiled=*/false, plan.trial_time};
+  if (plan.HasPrimitives())
+    runtime.onednn_cache().Note(
+        {plan.native_id, bytes, plan.keyless ? cached : nullptr},
+        runtime.store().Charged());
   if (began != 0) {
     const int64_t start = began + plan.trial_time.count();
     trace::Record({.category = trace::Category::kCompile,
@@ -30,10 +36,13 @@ absl::StatusOr<store::Made> MakePlan(
                    .duration = trace::Now() - start,
                    .session = this_thread.session,
                    .bytes = static_cast<int64_t>(bytes)},
-                  [&] { return LabelOf(plan); });
+                  [&] { return inspect::LabelOf(plan); });
   }
-  // The descriptor that a primitive is made from is as large as itself.
-  return store::Made{cached, bytes, bytes, true, plan.trial_time};
+  // The descriptor that a primitive is made from is as large as itself, and so
+  // are those that oneDNN tries first. A keyless primitive also pushes another
+  // out of oneDNN's cache.
+  const size_t garbage = plan.reused ? 0 : (plan.keyless ? 4 : 3) * bytes;
+  return store::Made{cached, bytes, garbage, true, plan.trial_time};
 }
 
 absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
@@ -50,14 +59,15 @@ absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
 
 absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
                                              const Signature& signature,
-                                             const ops::Target& target,
+                                             const plan::Target& target,
                                              store::Purpose purpose) {
   const process::LongSection section;
   RETURN_IF_ERROR(process::MayWorkInBackground());
   absl::StatusOr<store::Prepared> prepared = PreparePlan(
       runtime, View(TypedKey(signature, target.bits())), target.threads,
-      purpose,
-      [&] { return ops::CompileExact(signature, target, runtime.verifier()); });
+      purpose, [&] {
+        return strategies::MakePlan({signature, target, runtime.verifier()});
+      });
   TraceCacheBytes(runtime);
   return prepared;
 }
@@ -94,7 +104,7 @@ void TraceEviction(const store::Node& node) {
                    .bytes = static_cast<int64_t>(node.bytes)},
                   [&] {
                     const CachedPlan* cached = CachedPlan::In(node);
-                    return cached != nullptr ? LabelOf(cached->plan)
+                    return cached != nullptr ? inspect::LabelOf(cached->plan)
                                              : trace::Label{"blob"};
                   });
     return absl::OkStatus();

@@ -24,7 +24,7 @@ struct Cached : store::Value {
 };
 
 struct CachedPlan : Cached {
-  static const ops::Plan& Of(const store::Value& value) {
+  static const plan::Plan& Of(const store::Value& value) {
     return static_cast<const CachedPlan&>(value).plan;
   }
   // Null for a blob that is no primitive.
@@ -32,21 +32,21 @@ struct CachedPlan : Cached {
     return dynamic_cast<const CachedPlan*>(node.value.get());
   }
 
-  std::shared_ptr<const ops::SizeRatio> ratio;
-  ops::Plan plan;
+  std::shared_ptr<const sizing::SizeRatio> ratio;
+  plan::Plan plan;
 };
 
 inline store::KeyView View(const auto& key) {
   return {key.words(), key.Hash()};
 }
 
-using CompileStep = absl::FunctionRef<absl::StatusOr<ops::Plan>()>;
+using CompileStep = absl::FunctionRef<absl::StatusOr<plan::Plan>()>;
 
 // Runs `compile`, guarded and traced, and makes a value for the store of its
-// plan.
+// plan. `began` is the trace's time, if the work has begun already.
 absl::StatusOr<store::Made> MakePlan(
     Runtime& runtime, CompileStep compile,
-    const std::optional<Cached::Label>& label = {});
+    const std::optional<Cached::Label>& label = {}, int64_t began = 0);
 
 // As Store::Prepare(), with `compile` seeing `threads` threads.
 absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
@@ -57,7 +57,7 @@ absl::StatusOr<store::Prepared> PreparePlan(Runtime& runtime,
 // an error once the process is exiting.
 absl::StatusOr<store::Prepared> CompileAhead(Runtime& runtime,
                                              const Signature& signature,
-                                             const ops::Target& target,
+                                             const plan::Target& target,
                                              store::Purpose purpose);
 
 // Charges each cached plan what its size class is now known to weigh.

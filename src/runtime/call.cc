@@ -1,110 +1,76 @@
 #include "runtime/call.h"
 
-#include <algorithm>
-#include <cstdint>
-#include <memory>
+#include <optional>
 #include <string>
-#include <utility>
 
-#include "compose/planner.h"
-#include "compose/share.h"
+#include "kernels/types.h"
 #include "ops/check.h"
-#include "process/heap.h"
-#include "runtime/shared_binding.h"
-#include "signature/errors.h"
+#include "ops/native.h"
+#include "runtime/binding.h"
+#include "runtime/cached.h"
+#include "strategies/chooser.h"
 
 namespace primcache::runtime {
-
 namespace {
 
-// Of a shared plan's own records.
-constexpr size_t kSharedPlanBytes = 2560;
-
-absl::Status RunResolved(const CallState& state,
-                         const store::Resolved& resolved,
-                         const Buffer* buffers) {
-  TraceCacheBytes(state.runtime());
-  auto& binding = static_cast<Binding&>(*resolved.slot);
-  binding.missed = resolved.miss;
-  return binding.Run(state, buffers);
-}
-
-// oneDNN's matmul for any sizes allocates buffers on each call. New plans land
-// in the holes that those leave, so the heap grows though nothing is evicted.
-void GiveBackHolesNowAndThen(const ops::SharedPlan& plan) {
-  constexpr unsigned kPlansInBetween = 128;
-  constexpr size_t kWorthIt = size_t{4} << 20;
-  static thread_local unsigned plans = 0;
-  static thread_local size_t least = SIZE_MAX;
-  if (plan.loops[0].steps[0].arguments.empty() ||
-      plans++ % kPlansInBetween != 0)
-    return;
-  const size_t resident = process::ResidentBytes();
-  least = std::min(least, resident);
-  if (resident - least > kWorthIt && process::GiveBackMemory())
-    least = process::ResidentBytes();
-}
-
-// Nothing if the op cannot be shared.
-absl::StatusOr<std::optional<store::Resolved>> ResolveShared(
-    const CallState& state, store::KeyView front_key, const ops::Canonical& op,
-    const BufferRules& rules, bool stands_in) {
+// Whether the op starts on a shared plan, if it can have one.
+bool StartsShared(const CallState& state, const Signature& op,
+                  store::KeyView own_key) {
   Runtime& runtime = state.runtime();
-  auto cached = std::make_shared<CachedPlan>();
-  ops::Plan& plan = cached->plan;
-  plan.target = state.target();
-  absl::StatusOr<ops::SharedPlan> shared =
-      ops::Share(op.signature, plan.target, runtime.verifier());
-  if (absl::IsInvalidArgument(shared.status())) {
-    if (!stands_in)
-      runtime.notes().CountUnshared(op.signature.kind,
-                                    shared.status().message());
-    return std::nullopt;
+  // An attention has one plan in every mode.
+  if (op.kind == OpKind::kAttention) return false;
+  switch (runtime.settings().shapes) {
+    case Shapes::kShared:
+      return true;
+    case Shapes::kAdaptive:
+      return runtime.store().Peek(own_key) == nullptr;
+    default:
+      return (op.kind == OpKind::kMatmul || op.kind == OpKind::kInnerProduct) &&
+             MayCompileLater(runtime, op, state.target());
   }
-  RETURN_IF_ERROR(shared.status());
-  plan.signature = op.signature;
-  plan.implementation = "shared";
-  plan.shared = std::make_shared<ops::SharedPlan>(*std::move(shared));
-  const SharedKey key(op.signature, state.bits());
-  std::string shape;
-  ASSIGN_OR_RETURN(
-      store::Resolved resolved,
-      runtime.store().Resolve(
-          state.worker().table(),
-          {View(key), front_key, op.signature.kind, state.scope(shape)},
-          [&] {
-            runtime.NoteCompile(op.signature);
-            return store::Made{.value = cached,
-                               .bytes = kSharedPlanBytes + plan.shared->bytes(),
-                               .compiled = false};
-          },
-          [&](const store::Value& value) {
-            return std::make_shared<SharedBinding>(
-                runtime, CachedPlan::Of(value), op.positions, rules, stands_in);
-          }));
-  if (resolved.slot->node->value != cached) return resolved;
-  if (const auto oldest = runtime.notes().AddSharedPlan(resolved.slot->node))
-    runtime.store().Erase(oldest->key.view());
-  if (runtime.settings().return_memory) GiveBackHolesNowAndThen(*plan.shared);
-  return resolved;
+}
+
+// A shared plan that is expected to take this many times as long as the op's
+// own is not even started on, if one call would lose more than a compile takes.
+constexpr double kSlow = 2;
+
+// Null if the op cannot be shared, or had better not be.
+absl::StatusOr<std::shared_ptr<CachedPlan>> Share(const CallState& state,
+                                                  const Signature& op) {
+  Runtime& runtime = state.runtime();
+  absl::StatusOr<plan::Plan> plan = strategies::MakePlan(
+      {op, state.target(), runtime.verifier(), /*shared=*/true});
+  if (absl::IsInvalidArgument(plan.status())) {
+    if (runtime.settings().shapes != Shapes::kExact)
+      runtime.notes().CountUnshared(op.kind, plan.status().message());
+    return nullptr;
+  }
+  RETURN_IF_ERROR(plan.status());
+  if (runtime.settings().shapes == Shapes::kAdaptive && plan->cost >= kSlow &&
+      strategies::CallsThatPayForACompile(*plan, &runtime.verifier()) == 0)
+    return nullptr;
+  auto cached = std::make_shared<CachedPlan>();
+  cached->plan = *std::move(plan);
+  return cached;
+}
+
+// On older CPUs, a piece may run on a GEMM that allocates buffers on each call.
+// A new plan's own allocations land between those, and keep pages from being
+// used again.
+size_t MemoryStrandedBy(const plan::Plan& shared) {
+  const bool has_kernels = IsFloat(shared.signature.operands[0].desc.type)
+                               ? ops::Has(dnnl_cpu_isa_avx2)
+                               : ops::Has(dnnl_cpu_isa_avx2_vnni) ||
+                                     ops::Has(dnnl_cpu_isa_avx512_core_vnni);
+  return shared.pieces.empty() || has_kernels ? 0 : 96 << 10;
 }
 
 }  // namespace
 
-bool MayCompileLater(Runtime& runtime, store::KeyView key) {
-  // What is compiled ahead is charged to no session, and a dump or a comparison
-  // is of the op's own primitive.
-  return runtime.settings().compile_in_background &&
-         !runtime.inspector().active() &&
-         runtime.store().Peek(key) == nullptr && runtime.store().enabled() &&
-         !runtime.store().HasLimitsOfItsOwn(this_thread.session) &&
-         !runtime.HasGivenUp(key.hash);
-}
-
 // Everything is checked before the store is touched, so a refusal leaves it as
 // it was.
 absl::Status RunNew(const CallState& state, store::KeyView key,
-                    const Buffer* buffers, bool may_share) {
+                    const Buffer* buffers, Sharing sharing) {
   Runtime& runtime = state.runtime();
   // The first execution too, in which oneDNN may still be setting things up.
   const process::LongSection section;
@@ -115,36 +81,38 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
   const BufferRules rules(op, state.worker().stream().engine()->alignment());
   if (!rules.Accept(buffers)) return rules.Explain(buffers);
 
-  const TypedKey canonical(op.signature, state.bits());
-  // An attention's own plan compiles nothing.
-  const Shapes shapes = op.signature.kind == OpKind::kAttention
-                            ? Shapes::kExact
-                            : runtime.settings().shapes;
-  const bool stands_in = shapes == Shapes::kExact && may_share &&
-                         (op.signature.kind == OpKind::kMatmul ||
-                          op.signature.kind == OpKind::kInnerProduct) &&
-                         MayCompileLater(runtime, View(canonical));
-  if (stands_in || shapes == Shapes::kShared ||
-      (may_share && shapes == Shapes::kAdaptive &&
-       runtime.store().Peek(View(canonical)) == nullptr)) {
-    ASSIGN_OR_RETURN(const std::optional<store::Resolved> shared,
-                     ResolveShared(state, key, op, rules, stands_in));
-    if (shared) return RunResolved(state, *shared, buffers);
+  const TypedKey own_key(op.signature, state.bits());
+  std::shared_ptr<CachedPlan> shared;
+  if (sharing != Sharing::kPromoted &&
+      StartsShared(state, op.signature, View(own_key))) {
+    ASSIGN_OR_RETURN(shared, Share(state, op.signature));
   }
+  const size_t stranded =
+      shared != nullptr ? MemoryStrandedBy(shared->plan) : 0;
   std::string shape;
-  store::Scope scope = state.scope(shape);
-  // A call that leaves its shared plan has been counted already.
-  if (!may_share) scope.on_behalf_of = scope.session;
+  store::Request request = {View(own_key), key, op.signature.kind,
+                            state.scope(shape)};
+  std::optional<SharedKey> shared_key;
+  if (shared != nullptr)
+    request.key = View(shared_key.emplace(op.signature, state.bits()));
+  // Such a call has been counted already.
+  if (sharing != Sharing::kFirst)
+    request.scope.on_behalf_of = request.scope.session;
   ASSIGN_OR_RETURN(
       const store::Resolved resolved,
       runtime.store().Resolve(
-          state.worker().table(),
-          {View(canonical), key, op.signature.kind, scope},
+          state.worker().table(), request,
           [&] {
-            auto made = MakePlan(runtime, [&] {
-              return ops::CompileExact(op.signature, state.target(),
-                                       runtime.verifier());
-            });
+            absl::StatusOr<store::Made> made =
+                shared != nullptr
+                    ? store::Made{.value = shared,
+                                  .bytes = shared->plan.bytes + stranded,
+                                  .garbage_bytes = 4 * stranded,
+                                  .compiled = false}
+                    : MakePlan(runtime, [&] {
+                        return strategies::MakePlan(
+                            {op.signature, state.target(), runtime.verifier()});
+                      });
             if (made.ok()) runtime.NoteCompile(op.signature);
             return made;
           },
@@ -152,7 +120,14 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
             return std::make_shared<Binding>(runtime, CachedPlan::Of(value),
                                              op.positions, rules);
           }));
-  return RunResolved(state, resolved, buffers);
+  if (shared != nullptr && resolved.slot->node->value == shared) {
+    if (const auto oldest = runtime.notes().AddSharedPlan(resolved.slot->node))
+      runtime.store().Erase(oldest->key.view());
+  }
+  TraceCacheBytes(runtime);
+  auto& binding = static_cast<Binding&>(*resolved.slot);
+  binding.missed = resolved.miss;
+  return binding.Run(state, buffers);
 }
 
 absl::Status RunHit(const CallState& state, store::Slot& slot,

@@ -21,6 +21,15 @@
 
 namespace primcache::runtime {
 
+// Why a call needs a plan.
+enum class Sharing {
+  kFirst,
+  // Its shared plan has earned it one of its own.
+  kPromoted,
+  // A primitive of its last plan was wrong.
+  kAgain,
+};
+
 // Errors from these two do not name the op.
 
 // Runs the op of a slot that was found.
@@ -28,11 +37,7 @@ absl::Status RunHit(const CallState& state, store::Slot& slot,
                     const Buffer* buffers);
 // Runs an op that has no slot under its complete `key`.
 absl::Status RunNew(const CallState& state, store::KeyView key,
-                    const Buffer* buffers, bool may_share = true);
-// Whether the op with this key should be left to the thread that compiles in
-// the background: there is one, and it has neither finished the op nor given it
-// up.
-bool MayCompileLater(Runtime& runtime, store::KeyView key);
+                    const Buffer* buffers, Sharing sharing = Sharing::kFirst);
 
 // A typed call's arguments. They go to `Encoder`, and their buffers to a list.
 template <typename Encoder>

@@ -24,7 +24,7 @@ class CallState {
   [[gnu::always_inline]] TargetBits bits() const {
     return {worker().engine_id(), team_.size(), math_};
   }
-  ops::Target target() const {
+  plan::Target target() const {
     return {worker().stream().engine(), team_.size(), math_};
   }
   // Ends a typed op's key for the front table.
@@ -50,7 +50,7 @@ class CallState {
   Runtime& runtime_;
   const Lease lease_;
   const device::Team team_{lease_.worker().pool()};
-  const MathMode math_ = ops::DefaultMathMode();
+  const MathMode math_ = ops::DefaultMathMode(runtime_.settings().math);
 };
 
 }  // namespace primcache::runtime

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "ops/builder.h"
-#include "plan/choice.h"
+#include "ops/choice.h"
+#include "plan/compile.h"
 #include "process/exit.h"
+#include "trace/recorder.h"
 
 namespace primcache::runtime {
 
@@ -12,7 +14,9 @@ absl::Status CustomBinding::Run(Runtime& runtime, Worker& worker,
                                 absl::Span<const Argument> arguments) {
   RETURN_IF_ERROR(execution_.SetArguments(
       arguments, [&](const Argument& argument) { return Bind(argument); }));
-  return RunPointed(runtime, worker, nullptr);
+  return execution_.direct() && IsUnobserved(runtime, worker)
+             ? RunDirect(worker, nullptr)
+             : RunSupplied(runtime, worker, execution_, nullptr);
 }
 
 CustomBinding::Known& CustomBinding::Learn(int id) {
@@ -74,17 +78,21 @@ dnnl::memory CustomBinding::MemoryOf(int id) {
 
 namespace {
 
-absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory,
-                                  const CallState& state) {
+absl::StatusOr<dnnl::primitive_desc_base> Describe(PrimitiveFactory factory,
+                                                   const CallState& state) {
   RETURN_IF_ERROR(process::MayCompile());
-  const ops::Target target = state.target();
+  const plan::Target target = state.target();
   RETURN_IF_ERROR(target.engine->CheckUsable());
   dnnl::primitive_attr attributes = ops::BaseAttributes(target.math);
-  ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,
+  ASSIGN_OR_RETURN(dnnl::primitive_desc_base descriptor,
                    factory(target.engine->native(), attributes));
   if (!descriptor) return Invalid("its factory returned an empty descriptor");
-  if (descriptor.get_primitive_attr().get_scratchpad_mode() !=
-      dnnl::scratchpad_mode::user) {
+  // The C++ getter would copy the attributes.
+  const_dnnl_primitive_attr_t used = nullptr;
+  dnnl_scratchpad_mode_t mode = dnnl_scratchpad_mode_library;
+  dnnl_primitive_desc_get_attr(descriptor.get(), &used);
+  dnnl_primitive_attr_get_scratchpad_mode(used, &mode);
+  if (mode != dnnl_scratchpad_mode_user) {
     return Invalid(
         "its factory must pass on the attributes that it is given, which ask "
         "for a user scratchpad");
@@ -92,27 +100,40 @@ absl::StatusOr<ops::Plan> Compile(PrimitiveFactory factory,
   if (descriptor.get_engine() != target.engine->native()) {
     return Invalid("its factory must use the engine that it is given");
   }
-  ops::Plan plan = ops::CompileCustom(descriptor, target);
-  if (state.runtime().inspector().compares_custom()) {
-    plan.reference = ops::UnrelatedKernel(descriptor);
-    plan.bytes *= 2;
-  }
-  return plan;
+  return descriptor;
 }
 
 }  // namespace
 
 absl::StatusOr<store::Made> MakeCustom(
-    std::string_view key, PrimitiveFactory factory, const CallState& state,
-    const std::optional<Cached::Label>& label) {
+    std::optional<std::string_view> key, PrimitiveFactory factory,
+    const CallState& state, const std::optional<Cached::Label>& label) {
+  Runtime& runtime = state.runtime();
+  const int64_t began = trace::Collecting() ? trace::Now() : 0;
+  ASSIGN_OR_RETURN(const dnnl::primitive_desc_base descriptor,
+                   device::Guard([&] { return Describe(factory, state); }));
+  const bool compared = runtime.inspector().compares_custom();
+  if (!key && !compared && began == 0) {
+    const auto known =
+        runtime.onednn_cache().Reuse(device::IdOf(descriptor.get()));
+    auto cached = std::static_pointer_cast<const CachedPlan>(known.keyless);
+    // oneDNN's key does not tell two CPU engines apart.
+    if (cached != nullptr && cached->plan.target == state.target())
+      return store::Made{std::move(cached), known.bytes};
+  }
   return MakePlan(
-      state.runtime(),
+      runtime,
       [&] {
-        absl::StatusOr<ops::Plan> plan = Compile(factory, state);
-        if (plan.ok()) plan->key = key;
+        plan::Plan plan = plan::CompileCustom(descriptor, state.target());
+        plan.key = key.value_or("no key");
+        plan.keyless = !key;
+        if (compared) {
+          plan.reference = ops::UnrelatedKernel(descriptor);
+          plan.bytes *= 2;
+        }
         return plan;
       },
-      label);
+      label, began);
 }
 
 }  // namespace primcache::runtime

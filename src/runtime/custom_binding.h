@@ -15,12 +15,12 @@ namespace primcache::runtime {
 
 class CustomBinding final : public PlanSlot {
  public:
-  CustomBinding(Runtime& runtime, const ops::Plan& plan, uint64_t worker)
+  CustomBinding(Runtime& runtime, const plan::Plan& plan, uint64_t worker)
       : PlanSlot(runtime, plan),
         worker_(worker),
         alignment_mask_(plan.target.engine->alignment() - 1) {
     constexpr size_t kUsualArguments = 4;
-    bytes = sizeof(*this) + kUsualArguments * ops::kMemoryObjectBytes;
+    bytes = sizeof(*this) + kUsualArguments * plan::kMemoryObjectBytes;
   }
 
   static Primitive Handle(std::shared_ptr<store::Slot> slot) {
@@ -39,7 +39,7 @@ class CustomBinding final : public PlanSlot {
   // Null or empty if oneDNN does not describe the argument.
   const_dnnl_memory_desc_t Expected(int id) const {
     return dnnl_primitive_desc_query_md(
-        plan().steps[0].primitive.get_primitive_desc(), dnnl_query_exec_arg_md,
+        plan().primitive().native.get_primitive_desc(), dnnl_query_exec_arg_md,
         id);
   }
 
@@ -60,8 +60,8 @@ class CustomBinding final : public PlanSlot {
   };
 
   Known& Learn(int id);
-  InspectedOp Inspect(const Buffer* /*buffers*/) const override {
-    return InspectedOp::Custom(plan(), execution_.arguments());
+  inspect::InspectedOp Inspect(const Buffer* /*buffers*/) const override {
+    return inspect::InspectedOp::Custom(plan(), execution_.arguments());
   }
   absl::StatusOr<dnnl_memory_t> Bind(const Argument& argument);
 
@@ -73,8 +73,8 @@ class CustomBinding final : public PlanSlot {
 
 // Compiles what `factory` describes, for the state's engine and threads.
 absl::StatusOr<store::Made> MakeCustom(
-    std::string_view key, PrimitiveFactory factory, const CallState& state,
-    const std::optional<Cached::Label>& label = {});
+    std::optional<std::string_view> key, PrimitiveFactory factory,
+    const CallState& state, const std::optional<Cached::Label>& label = {});
 
 }  // namespace primcache::runtime
 

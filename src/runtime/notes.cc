@@ -19,7 +19,7 @@ void Notes::CountUnshared(OpKind kind, std::string_view why) {
 
 std::shared_ptr<const store::Node> Notes::AddSharedPlan(
     const std::shared_ptr<const store::Node>& node) {
-  constexpr size_t kMost = 512;
+  constexpr size_t kMost = 1024;
   const process::Lock lock(mutex_);
   ++shared_plans_made_;
   shared_plans_.push_back(node);
@@ -29,12 +29,24 @@ std::shared_ptr<const store::Node> Notes::AddSharedPlan(
   return oldest;
 }
 
+void Notes::AddFloatLayer(std::weak_ptr<const void> version,
+                          const TensorDesc& weights, double error) {
+  const process::Lock lock(mutex_);
+  if (float_layers_.contains(version)) return;
+  std::erase_if(float_layers_,
+                [](const auto& old) { return old.first.expired(); });
+  float_layers_[std::move(version)] = {ToString(weights), error};
+}
+
 void Notes::AddTo(Stats& stats) const {
   stats.shapes.promotions = promotions;
   stats.ahead.stand_in_calls = stand_in_calls;
   const process::Lock lock(mutex_);
   stats.shapes.shared_plans = shared_plans_made_;
   stats.shapes.unshared = unshared_;
+  for (const auto& [version, layer] : float_layers_) {
+    if (!version.expired()) stats.float_layers.push_back(layer);
+  }
   for (const auto& [name, calls] : reference_calls_)
     stats.reference_calls[name] = calls;
 }

@@ -27,6 +27,9 @@ class Notes {
   // latest are kept. This returns the one that should now go, if any.
   std::shared_ptr<const store::Node> AddSharedPlan(
       const std::shared_ptr<const store::Node>& node);
+  // A layer that int8 would harm. It is listed for as long as `version` lives.
+  void AddFloatLayer(std::weak_ptr<const void> version,
+                     const TensorDesc& weights, double error);
 
   void AddTo(Stats& stats) const;
 
@@ -41,6 +44,8 @@ class Notes {
   std::map<std::string, uint64_t> unshared_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::weak_ptr<const store::Node>> shared_plans_
       ABSL_GUARDED_BY(mutex_);
+  std::map<std::weak_ptr<const void>, FloatLayer, std::owner_less<>>
+      float_layers_ ABSL_GUARDED_BY(mutex_);
   uint64_t shared_plans_made_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

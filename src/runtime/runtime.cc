@@ -1,15 +1,17 @@
 #include "runtime/runtime.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compose/planner.h"
 #include "device/handles.h"
 #include "runtime/cached.h"
 #include "runtime/weights.h"
+#include "strategies/chooser.h"
 #include "trace/device_profiler.h"
 
 namespace primcache::runtime {
@@ -28,16 +30,15 @@ Runtime::Runtime(Settings settings)
                 .charges_records = false},
                settings_.return_memory),
       sizes_(
-          [this](const Signature& op, const ops::Target& target) {
-            return ops::CompileExact(op, target, verifier_);
+          [this](const Signature& op, const plan::Target& target) {
+            return strategies::MakePlan({op, target, verifier_});
           },
           [this] { ChargeLearntSizes(*this); }) {
-  if (settings_.take_over_onednn_cache) takeover_.emplace();
   settings_.status.Update(inspector_.SetDump(settings_.dump));
   settings_.status.Update(inspector_.SetCompare(settings_.compare));
   if (!status().ok()) settings_.device = device::Handles::None();
   if (status().ok() && !settings_.packed_file.empty()) {
-    packed_file_ = std::make_unique<PackedFile>(
+    packed_file_ = std::make_unique<weights::PackedFile>(
         settings_.packed_file,
         [this](const absl::Status& error) { ReportFileError(error); });
   }
@@ -66,6 +67,7 @@ ThreadPool* Runtime::pool() const {
 }
 
 Stats Runtime::Report() {
+  const device::OneDnnCacheState theirs = device::StateOfOneDnnCache();
   Stats stats = store_.Report();
   Stats weights = weights_.Report();
   const Counters& packs = weights.by_kind[OpKind::kReorder];
@@ -77,9 +79,10 @@ Stats Runtime::Report() {
   stats.sizes_learnt = sizes_.measurements();
   notes_.AddTo(stats);
   stats.comparisons = inspector_.stats();
-  stats.onednn_cache_capacity = device::OneDnnCacheCapacity();
+  stats.onednn_cache_capacity = theirs.capacity;
+  stats.onednn_cache_set_by_host = theirs.set_by_host;
   stats.onednn_cache_undercuts_budget =
-      stats.onednn_cache_capacity > 0 &&
+      theirs.set_by_host && theirs.capacity > 0 &&
       (stats.budget_bytes != kUnlimited ||
        stats.capacity < stats.onednn_cache_capacity);
   return stats;
@@ -99,12 +102,16 @@ void Runtime::ReportFileError(const absl::Status& error) const {
 
 void Runtime::Close() {
   sizes_.Close();
+  onednn_cache_.Close();
   store_.Clear();
   weights_.Clear();
-  takeover_.reset();
 }
 
 Worker& Runtime::FindIdleWorker() {
+  // So that a forked child's first call comes this way.
+  [[maybe_unused]] static const int kRegistered =
+      pthread_atfork(nullptr, nullptr, [] { this_thread.runtime_id = 0; });
+  NoteCaller();
   std::vector<ThreadRecord::Visit>& visits = ThreadRecord::Get().visits;
   auto visit = std::ranges::find(visits, id_, &ThreadRecord::Visit::runtime_id);
   if (visit == visits.end()) {

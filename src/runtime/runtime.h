@@ -6,22 +6,22 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <unordered_map>
 
 #include "absl/status/status.h"
 #include "device/onednn_cache.h"
 #include "inspect/inspector.h"
-#include "plan/size_learner.h"
-#include "plan/verifier.h"
 #include "primcache/context.h"
 #include "process/fork.h"
 #include "runtime/notes.h"
-#include "runtime/packed_file.h"
 #include "runtime/settings.h"
 #include "runtime/this_thread.h"
 #include "runtime/worker.h"
+#include "sizing/size_learner.h"
 #include "store/store.h"
+#include "verify/verifier.h"
+#include "weights/kept_copies.h"
+#include "weights/packed_file.h"
 
 namespace primcache::runtime {
 
@@ -37,12 +37,15 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   bool closed() const { return closed_; }
 
   // The work off the request path is in the layers above, behind these.
+  // Tells of a thread's call, at least of its first in each process.
+  virtual void NoteCaller() = 0;
   // Tells of an op that a call had to compile.
   virtual void NoteCompile(const Signature& signature) = 0;
-  // Queues the compile of a shared plan's op, whose own key has this hash. If
-  // that cannot be done now, a later call asks again.
-  virtual void CompileLater(const ops::Plan& plan, uint64_t hash) = 0;
-  // Whether that compile failed or found no room.
+  // Queues the compile of a shared plan's op. If that cannot be done now, a
+  // later call asks again.
+  virtual void CompileLater(const plan::Plan& plan) = 0;
+  // Whether the compile of the op whose key has this hash failed or found no
+  // room.
   virtual bool HasGivenUp(uint64_t hash) = 0;
 
   virtual Stats Report();
@@ -52,11 +55,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   store::Store& store() { return store_; }
   store::Store& weights() { return weights_; }
   // Null unless the settings name one.
-  PackedFile* packed_file() { return packed_file_.get(); }
-  ops::Verifier& verifier() { return verifier_; }
-  ops::SizeLearner& sizes() { return sizes_; }
+  weights::PackedFile* packed_file() { return packed_file_.get(); }
+  weights::KeptCopies& kept_copies() { return kept_copies_; }
+  device::OneDnnCacheShare& onednn_cache() { return onednn_cache_; }
+  verify::Verifier& verifier() { return verifier_; }
+  sizing::SizeLearner& sizes() { return sizes_; }
   Notes& notes() { return notes_; }
-  Inspector& inspector() { return inspector_; }
+  inspect::Inspector& inspector() { return inspector_; }
   uint64_t id() const { return id_; }
   const Settings& settings() const { return settings_; }
   // Of the calling thread's ops. Needs status() OK.
@@ -90,15 +95,18 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   Worker* Hire();
 
   const uint64_t id_;
-  Inspector inspector_;
+  inspect::Inspector inspector_;
   Settings settings_;
   Notes notes_;
   store::Store store_;
   store::Store weights_;
-  std::unique_ptr<PackedFile> packed_file_;
-  std::optional<device::OneDnnCacheTakeover> takeover_;
-  ops::Verifier verifier_{settings_.verify_kernels};
-  ops::SizeLearner sizes_;
+  std::unique_ptr<weights::PackedFile> packed_file_;
+  weights::KeptCopies kept_copies_;
+  device::OneDnnCacheShare onednn_cache_{settings_.budget_bytes,
+                                         settings_.take_over_onednn_cache,
+                                         store_.outside_bytes()};
+  verify::Verifier verifier_{settings_.verify_kernels};
+  sizing::SizeLearner sizes_;
 
   process::Mutex workers_mutex_;
   std::unordered_map<Worker*, std::unique_ptr<Worker>> workers_

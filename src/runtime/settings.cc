@@ -54,6 +54,15 @@ absl::StatusOr<Shapes> ParseShapes(std::string_view text) {
                  "\" is not exact, shared or adaptive");
 }
 
+absl::StatusOr<MathMode> ParseMath(std::string_view text) {
+  if (const auto mode = FromName<MathMode>(
+          absl::AsciiStrToLower(absl::StripAsciiWhitespace(text))))
+    return *mode;
+  return Invalid(
+      "\"", absl::CHexEscape(text),
+      "\" is not a math mode: default, strict, bf16, f16, tf32 or any");
+}
+
 namespace runtime {
 namespace {
 
@@ -141,6 +150,9 @@ Settings Settings::From(const Options& options) {
   resolve(options.shapes, "SHAPES", ParseShapes, settings.shapes);
   if (settings.shapes > Shapes::kAdaptive)
     status.Update(Invalid("shapes is none of the three modes"));
+  resolve(options.math, "MATH", ParseMath, settings.math);
+  if (settings.math > MathMode::kAny)
+    status.Update(Invalid("math is no math mode"));
   settings.on_file_error = options.on_file_error;
   if (options.dump) {
     settings.dump = *options.dump;

@@ -10,7 +10,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "runtime/registration.h"
+#include "runtime/runtime.h"
+#include "weights/registration.h"
 
 namespace primcache::runtime {
 
@@ -19,22 +20,32 @@ struct PackedSlot : store::Slot {
   const void* data = nullptr;
 };
 
-// These two give the current values of `registration` in the layout of
-// `packing`. The caller holds the worker's weights table.
+inline PackedKey KeyOf(SessionId version, const plan::Preparation* preparation,
+                       const plan::Packing& packing) {
+  return {
+      version, packing.id,
+      preparation != nullptr ? preparation->hash : std::array<uint64_t, 2>{}};
+}
+
+// These two give the current values of `registration` after `preparation`,
+// which may be null, and `packing`. The caller holds the worker's weights
+// table.
 
 // Null unless this thread has used them so before.
 inline store::Slot* FindPacked(Runtime& runtime, Worker& worker,
-                               const Registration& registration,
-                               const ops::Packing& packing) {
+                               const internal::Registration& registration,
+                               const plan::Preparation* preparation,
+                               const plan::Packing& packing) {
   store::FrontTable& table = worker.weights_table();
   store::Slot* const slot =
-      table.FindNext(PackedKey(registration.current_id(), packing.id));
+      table.FindNext(KeyOf(registration.current_id(), preparation, packing));
   if (slot != nullptr) runtime.weights().CountHit(table, *slot);
   return slot;
 }
 absl::StatusOr<std::shared_ptr<store::Slot>> Pack(
-    Runtime& runtime, Worker& worker, const Registration& registration,
-    const std::shared_ptr<const ops::Packing>& packing);
+    Runtime& runtime, Worker& worker,
+    const internal::Registration& registration,
+    const plan::Preparation* preparation, const plan::Packing& packing);
 
 // Fills in the bytes of the copies that are not charged to the budget.
 void CountUnchargedCopies(Runtime& runtime, WeightStats& stats);

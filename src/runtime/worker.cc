@@ -11,7 +11,7 @@
 namespace primcache::runtime {
 namespace {
 
-std::atomic<uint64_t> last_id{0};
+std::atomic<uint64_t> last_worker_id{0};
 
 }  // namespace
 
@@ -22,7 +22,7 @@ Worker::Worker(store::Store& store, store::Store& weights,
       })),
       store_(store),
       weights_(weights),
-      id_(++last_id),
+      id_(++last_worker_id),
       thread_(thread),
       weights_table_(std::make_shared<store::FrontTable>()),
       own_stream_(device::Stream::Make(std::move(engine))) {

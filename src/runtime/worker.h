@@ -10,6 +10,7 @@
 
 #include "device/scratchpad.h"
 #include "device/stream.h"
+#include "runtime/blob_trail.h"
 #include "store/store.h"
 
 namespace primcache::runtime {
@@ -25,6 +26,7 @@ class alignas(64) Worker {
   uint64_t thread() const { return thread_; }
   store::FrontTable& table() { return *table_; }
   store::FrontTable& weights_table() { return *weights_table_; }
+  BlobTrail& trail() { return trail_; }
 
   // The stream of this call: that of the thread's StreamScope, or else the
   // worker's own.
@@ -98,6 +100,7 @@ class alignas(64) Worker {
   const uint32_t generation_ = process::Generation();
   const std::shared_ptr<store::FrontTable> weights_table_;
   const std::shared_ptr<device::Stream> own_stream_;
+  BlobTrail trail_;
 };
 
 }  // namespace primcache::runtime

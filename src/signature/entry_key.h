@@ -6,7 +6,8 @@
 //   caller-made    target, Sort, the caller's text, session
 //   keyless        a number that is never used again
 //   blob           target, Sort, part, session, thread, name, input shape
-//   packed weights the version of the registration, the ID of the packing
+//   packed weights the version of the registration, the packing, the
+//   preparation
 //
 // Sessions share a typed op's plan, so only its key in a front table ends with
 // the session. The keys with a Sort start with OpKind::kCustom, which no
@@ -130,16 +131,19 @@ class KeylessKey : public Key {
 // These are in a store of their own.
 class PackedKey {
  public:
-  PackedKey(SessionId version, uint64_t packing)
-      : words_{static_cast<uint64_t>(version), packing} {}
+  PackedKey(SessionId version, uint64_t packing,
+            std::array<uint64_t, 2> preparation)
+      : words_{static_cast<uint64_t>(version), packing, preparation[0],
+               preparation[1]} {}
   std::span<const uint64_t> words() const { return words_; }
   uint64_t Hash() const {
-    const uint64_t hash = (words_[0] << 24 ^ words_[1]) * 0x9e3779b97f4a7c15;
+    const uint64_t hash =
+        (words_[0] << 24 ^ words_[1] ^ words_[2]) * 0x9e3779b97f4a7c15;
     return hash ^ hash >> 32;
   }
 
  private:
-  std::array<uint64_t, 2> words_;
+  std::array<uint64_t, 4> words_;
 };
 
 }  // namespace primcache

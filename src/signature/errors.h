@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "primcache/status_macros.h"
 
 namespace primcache {
 
@@ -57,23 +58,5 @@ inline absl::Status About(std::string_view sort, std::string_view name,
 }
 
 }  // namespace primcache
-
-#define RETURN_IF_ERROR(...)                                   \
-  do {                                                         \
-    if (absl::Status failure = (__VA_ARGS__); !failure.ok()) { \
-      return failure;                                          \
-    }                                                          \
-  } while (false)
-
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` is a declaration.
-#define ASSIGN_OR_RETURN(target, ...) \
-  PRIMCACHE_ASSIGN(PRIMCACHE_JOIN(result_, __LINE__), target, __VA_ARGS__)
-#define PRIMCACHE_ASSIGN(result, target, ...) \
-  auto result = (__VA_ARGS__);                \
-  if (!result.ok()) return result.status();   \
-  target = *std::move(result)
-// NOLINTEND(bugprone-macro-parentheses)
-#define PRIMCACHE_JOIN(a, b) PRIMCACHE_JOIN_EXPANDED(a, b)
-#define PRIMCACHE_JOIN_EXPANDED(a, b) a##b
 
 #endif  // PRIMCACHE_SIGNATURE_ERRORS_H_

@@ -20,28 +20,9 @@ Names NamesOf(DataType) {
 }
 
 Names NamesOf(OpKind) {
-  static constexpr std::string_view kNames[] = {"custom",
-                                                "matmul",
-                                                "inner_product",
-                                                "convolution",
-                                                "eltwise",
-                                                "softmax",
-                                                "reorder",
-                                                "deconvolution",
-                                                "pooling",
-                                                "batch_normalization",
-                                                "layer_normalization",
-                                                "group_normalization",
-                                                "binary",
-                                                "sum",
-                                                "concat",
-                                                "reduction",
-                                                "resampling",
-                                                "prelu",
-                                                "lrn",
-                                                "shuffle",
-                                                "rnn",
-                                                "attention"};
+#define PRIMCACHE_NAME(kind, name) name,
+  static constexpr std::string_view kNames[] = {
+      "custom", PRIMCACHE_TYPED_OPS(PRIMCACHE_NAME)};
   return kNames;
 }
 

@@ -22,8 +22,6 @@
 
 namespace primcache::store {
 
-inline constexpr size_t kMaxOpKinds = 32;
-
 class alignas(64) FrontTable : public std::enable_shared_from_this<FrontTable> {
  public:
   // `on_trim` frees what else the owner keeps. It runs with the table held.

@@ -44,9 +44,9 @@ void Ledger::Touch(Group& group) {
 }
 
 size_t Ledger::Charged() const {
-  return limits_.charges_records
-             ? bytes_.total() + policy_.bytes() + meter_->scratchpads
-             : bytes_.primitives;
+  return limits_.charges_records ? bytes_.total() + policy_.bytes() +
+                                       meter_->scratchpads + meter_->outside
+                                 : bytes_.primitives;
 }
 
 bool Ledger::Fits(const Slot& slot, SessionId session) const {
@@ -73,6 +73,12 @@ void Ledger::ReadHitLogs() {
 void Ledger::Use(Node& node) {
   node.used = ++clock_;
   policy_.Touch(node.id);
+  for (const uint64_t id : node.parts) {
+    if (void* const part = policy_.Find(id)) {
+      static_cast<Node*>(part)->used = clock_;
+      policy_.Touch(id);
+    }
+  }
 }
 
 void Ledger::UpdateRoom() {
@@ -94,6 +100,10 @@ void Ledger::Admit(const std::shared_ptr<Node>& node) {
   node->admitted = node->used = ++clock_;
   node->link = node;
   node->state = Node::State::kCached;
+  for (const uint64_t id : node->parts) {
+    if (void* const part = policy_.Find(id))
+      static_cast<Node*>(part)->is_part = true;
+  }
 }
 
 bool Ledger::Link(const std::shared_ptr<Slot>& slot, FrontTable& table,
@@ -285,8 +295,16 @@ void Ledger::Shrink(size_t bytes, Sweep& sweep) {
   // Under a tiny budget the policy's history would crowd out the values.
   if (limits_.charges_records && policy_.bytes() > bytes / 4)
     policy_.ForgetEvicted();
-  while (policy_.size() > 0 && over())
-    RemoveNode(*static_cast<Node*>(policy_.Evict()), Cause::kLimit, sweep);
+  while (policy_.size() > 0 && over()) {
+    Node& victim = *static_cast<Node*>(policy_.Evict());
+    RemoveNode(victim, Cause::kLimit, sweep);
+    if (!victim.is_part) continue;
+    ForEachNode([&](Node& node) {
+      if (std::ranges::count(node.parts, victim.id) == 0) return;
+      policy_.Forget(node.id);
+      RemoveNode(node, Cause::kLimit, sweep);
+    });
+  }
   if (over()) policy_.ForgetEvicted();
 }
 
@@ -343,7 +361,6 @@ void Ledger::RemoveSlot(Slot& slot) {
   slot.node->uses += slot.hits.count();
   slot.entry->group->session->bytes -= slot.bytes;
   bytes_.front_tables -= slot.bytes;
-  meter_->freed += slot.bytes;
   slot.entry = nullptr;
   slot.revoked = true;
 }
@@ -357,6 +374,7 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   history_.NoteDeparture(node.key.view().hash,
                          node.evicted ? Past::kEvicted : Past::kDropped);
   bytes_.primitives -= node.bytes;
+  if (!node.evicted) meter_->slack += node.bytes;
   unmap_(node);
   if (!reserved_.empty()) reserved_.erase(&node);
   node.Retire(meter_);

@@ -84,6 +84,7 @@ Stats Ledger::Report() const {
   stats.bytes = bytes_;
   stats.bytes.sessions += policy_.bytes();
   stats.bytes.scratchpads = meter_->scratchpads;
+  stats.bytes.onednn_cache = meter_->outside;
   stats.bytes.pinned = meter_->pinned;
   return stats;
 }

@@ -65,8 +65,11 @@ struct alignas(64) LoneTally : Tally {};
 struct Meter {
   std::atomic<size_t> pinned{0};
   std::atomic<size_t> scratchpads{0};
-  // Since memory was last given back to the system.
-  std::atomic<size_t> freed{0};
+  // Charged to the budget, but kept by the layer above.
+  std::atomic<size_t> outside{0};
+  // The most that we can have added to the allocator's free memory, since the
+  // size of the process was last looked at.
+  std::atomic<size_t> slack{0};
 };
 
 // A scratchpad's bytes. Once its thread has let go of it they are pinned, for
@@ -80,7 +83,7 @@ class ScratchpadCharge {
   ~ScratchpadCharge() {
     Release();
     meter_->pinned -= bytes_;
-    meter_->freed += bytes_;
+    meter_->slack += bytes_;
   }
   ScratchpadCharge(const ScratchpadCharge&) = delete;
   ScratchpadCharge& operator=(const ScratchpadCharge&) = delete;
@@ -119,9 +122,7 @@ struct Node {
   Node(KeyView view, OpKind op_kind) : key(view), kind(op_kind) {}
   ~Node() {
     value.reset();
-    if (meter == nullptr) return;
-    meter->pinned -= bytes;
-    meter->freed += bytes;
+    if (meter != nullptr) meter->pinned -= bytes;
   }
 
   // Moves the node's bytes from the budget to the pinned count.
@@ -129,6 +130,13 @@ struct Node {
     meter = store_meter;
     meter->pinned += bytes;
     state = State::kGone;
+  }
+
+  // For a node that was never cached, when a cached value comes to pay for it.
+  size_t TakePinnedBytes() {
+    const size_t taken = bytes.exchange(0);
+    meter->pinned -= taken;
+    return taken;
   }
 
   const StoredKey key;
@@ -141,10 +149,14 @@ struct Node {
   std::shared_ptr<const Value> value;
   std::chrono::nanoseconds make_time{0};
   absl::Status failure;
+  // The IDs of the nodes that its value was built on and may keep alive. A use
+  // of it is a use of them, and it is evicted with any of them.
+  std::vector<uint64_t> parts;
 
   // The node itself while it is cached; then the next node in its Sweep.
   std::shared_ptr<Node> link;
   bool evicted = false;
+  bool is_part = false;
   // Its name to the policy, and the ledger's clock at its last known use.
   uint64_t id = 0;
   uint64_t used = 0;

@@ -6,11 +6,15 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "process/thread_memory.h"
 
 namespace primcache::store {
 namespace {
 
 using State = Node::State;
+
+// Values that are being made may always take this much, whatever the budget.
+constexpr size_t kLeastRoom = size_t{16} << 20;
 
 std::shared_ptr<Slot> NewSlot(const std::shared_ptr<Node>& node,
                               FrontTable& table, const Request& request,
@@ -114,6 +118,8 @@ void Store::Replace(FrontTable& table, const Request& request, Made made,
   const auto node = std::make_shared<Node>(request.key, request.kind);
   node->value = std::move(made.value);
   node->bytes = made.bytes;
+  meter_->slack += made.bytes;
+  node->parts = std::move(made.parts);
   node->thread_bound = request.thread_bound;
   const std::shared_ptr<Slot> slot = NewSlot(node, table, request, bind);
   {
@@ -178,6 +184,13 @@ absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
               request.scope.on_behalf_of.value_or(request.scope.session));
         resolved =
             Publish(resolved.slot, flight.mapped, table, request.scope, sweep);
+        // The values that other threads are making need room to be made in.
+        crowd_ =
+            std::max(0.9 * crowd_, static_cast<double>(flights_.size() - 1));
+        const auto room =
+            static_cast<size_t>(crowd_ * static_cast<double>(garbage_));
+        ledger_.Shrink(budget_bytes_ - std::min(room, budget_bytes_ / 2),
+                       sweep);
       });
   if (!status.ok()) return status;
   return resolved;
@@ -255,9 +268,18 @@ absl::Status Store::Fly(Flight& flight, Make make,
           "its factory asked the cache for its own key");
     }
   }
+  // Too many at once would take more than the room that is left for them. The
+  // others may be waiting for this thread, so it does not wait for long.
+  landed_->wait_for(lock, std::chrono::milliseconds(20), [&] {
+    mutex_.AssertHeld();
+    return flights_.size() * garbage_ <=
+           std::max(budget_bytes_ / 2, kLeastRoom);
+  });
   flights_.push_back(&flight);
+  const bool cacheable = flight.mapped;
   lock.unlock();
 
+  const size_t faulted = cacheable ? process::BytesFaultedIn() : 0;
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Made> made = make();
   if (!made.ok()) return making.failure = made.status();
@@ -265,10 +287,16 @@ absl::Status Store::Fly(Flight& flight, Make make,
       std::chrono::steady_clock::now() - start - made->other_time;
   making.value = std::move(made->value);
   making.bytes = made->bytes;
-  meter_->freed += made->garbage_bytes;
+  // A compile that used free memory has not made the process grow, however much
+  // it freed or pushes out. But it may have split a hole that the host uses.
+  const bool counted = faulted > 0 && made->compiled && made->garbage_bytes > 0;
+  meter_->slack +=
+      counted ? std::max(process::BytesFaultedIn() - faulted, made->bytes / 2)
+              : made->garbage_bytes;
   finish(*made);
 
   lock.lock();
+  garbage_ = made->garbage_bytes;
   publish(sweep);
   return absl::OkStatus();
 }

@@ -34,6 +34,8 @@ struct Made {
   bool compiled = true;
   // The part of the time that was not spent on making it.
   std::chrono::nanoseconds other_time{0};
+  // As Node::parts, for Replace().
+  std::vector<uint64_t> parts = {};
 };
 
 struct Request {
@@ -120,6 +122,8 @@ class Store {
 
   bool enabled() const { return enabled_; }
   size_t budget_bytes() const { return budget_bytes_; }
+  // Bytes that the caller keeps within this budget. A miss makes room for them.
+  std::atomic<size_t>& outside_bytes() { return meter_->outside; }
   // `weigh` sees each cached node, under the mutex, and gives its bytes anew.
   void Reweigh(absl::FunctionRef<size_t(const Node&)> weigh);
 
@@ -176,6 +180,7 @@ class Store {
   const bool return_memory_;
   std::atomic<size_t> budget_bytes_;
   // Since memory was last given back.
+  std::atomic<size_t> untrimmed_{0};
   std::atomic<int64_t> least_uncharged_{std::numeric_limits<int64_t>::max()};
   std::atomic<std::chrono::steady_clock::time_point> last_scratchpad_trim_;
 
@@ -184,6 +189,10 @@ class Store {
   std::unique_ptr<std::condition_variable_any> landed_ =
       std::make_unique<std::condition_variable_any>();
   std::vector<Flight*> flights_ ABSL_GUARDED_BY(mutex_);
+  // How many other flights there have lately been beside one.
+  double crowd_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Of the last one.
+  size_t garbage_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace primcache::store

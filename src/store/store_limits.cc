@@ -75,32 +75,30 @@ void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
 }
 
 void Store::ReturnMemory(When when) {
-  const int64_t host = least_uncharged_;
-  const bool first = host == std::numeric_limits<int64_t>::max();
-  // A trim also takes the free pages that the host is about to use again, and a
-  // large host has many.
-  const auto slack = static_cast<int64_t>(budget_bytes_ / 32);
-  const int64_t enough = std::clamp<int64_t>(
-      std::clamp(host / 128, slack, 4 * slack), 1 << 20, 32 << 20);
-  if (!return_memory_ || (when == When::kIfGrown && !first &&
-                          std::cmp_less(meter_->freed.load(), enough)))
+  const bool first = least_uncharged_ == std::numeric_limits<int64_t>::max();
+  const size_t step = std::clamp<size_t>(budget_bytes_ / 32, 1 << 20, 4 << 20);
+  if (!return_memory_ ||
+      (when == When::kIfGrown && !first && meter_->slack < step))
     return;
-  meter_->freed = 0;
+  const size_t ours = untrimmed_ += meter_->slack.exchange(0);
   // All that is resident and not charged: the host's memory, and free memory.
   const auto uncharged = [&] {
     return static_cast<int64_t>(process::ResidentBytes()) -
            static_cast<int64_t>(Charged());
   };
-  if (when == When::kIfGrown) {
-    const int64_t now = uncharged();
-    if (now < least_uncharged_) least_uncharged_ = now;
-    if (now - enough <= least_uncharged_) return;
-  }
   if (when == When::kNow) {
     process::TrimHeap();
-  } else if (!process::GiveBackMemory()) {
-    return;
+  } else {
+    const int64_t now = uncharged();
+    if (now < least_uncharged_) least_uncharged_ = now;
+    const size_t holes =
+        std::min<size_t>(now - std::min(now, least_uncharged_.load()), ours);
+    const size_t charged = Charged();
+    if (holes <= std::max(step, charged / 16) ||
+        !process::TrimIfAffordable(ours, charged + holes > budget_bytes_ / 2))
+      return;
   }
+  untrimmed_ = 0;
   least_uncharged_ = uncharged();
 }
 

@@ -138,8 +138,10 @@ class ChromeWriter {
 }  // namespace
 
 absl::Status Trace::Save(const std::string& path) const {
-  return process::WriteAtomically(
-      path, [&](std::FILE* file) { ChromeWriter(*recording_, file).Write(); });
+  return process::WriteAtomically(path, [&](std::FILE* file) {
+    ChromeWriter(*recording_, file).Write();
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace primcache

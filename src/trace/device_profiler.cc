@@ -15,7 +15,7 @@ class DeviceSession;
 // The ID of the session while it collects, and 0 otherwise.
 std::atomic<uint64_t> collecting_for{0};
 process::Mutex mutex;
-DeviceSession* current ABSL_GUARDED_BY(mutex) = nullptr;
+DeviceSession* current_session ABSL_GUARDED_BY(mutex) = nullptr;
 uint64_t last_id ABSL_GUARDED_BY(mutex) = 0;
 std::atomic<void (*)()> device_wait{nullptr};
 
@@ -24,7 +24,7 @@ class DeviceSession : public ChildProfilerSession {
   explicit DeviceSession(size_t most) : most_(most) {
     const process::Lock lock(mutex);
     id_ = ++last_id;
-    current = this;
+    current_session = this;
   }
   ~DeviceSession() override { Detach(); }
 
@@ -75,7 +75,7 @@ class DeviceSession : public ChildProfilerSession {
  private:
   static void Detach() {
     const process::Lock lock(mutex);
-    current = nullptr;
+    current_session = nullptr;
   }
 
   const size_t most_;
@@ -103,7 +103,7 @@ CopySpan::~CopySpan() {
   if (copy_.start == 0) return;
   copy_.end = Now();
   const process::Lock lock(mutex);
-  if (current != nullptr) current->Add(trace_, copy_);
+  if (current_session != nullptr) current_session->Add(trace_, copy_);
 }
 
 }  // namespace primcache::trace

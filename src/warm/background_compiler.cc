@@ -7,9 +7,10 @@
 #include "process/exit.h"
 #include "runtime/cached.h"
 
-namespace primcache::runtime {
+namespace primcache::warm {
 
-BackgroundCompiler::BackgroundCompiler(Runtime& runtime) : runtime_(runtime) {
+BackgroundCompiler::BackgroundCompiler(runtime::Runtime& runtime)
+    : runtime_(runtime) {
   process::NoteBackgroundWork();
   thread_ = std::thread([this] { Work(); });
 }
@@ -93,13 +94,13 @@ void BackgroundCompiler::Work() {
     ++started_;
     lock.unlock();
     const absl::StatusOr<store::Prepared> prepared = device::Guard([&] {
-      auto own = CompileAhead(runtime_, job.signature, job.target,
-                              {.reserved_for = job.session});
+      auto own = runtime::CompileAhead(runtime_, job.signature, job.target,
+                                       {.reserved_for = job.session});
       // The op's next call then counts as the miss that makes its own entry.
       if (own.ok() && own->node != nullptr &&
           runtime_.settings().shapes == Shapes::kExact)
         runtime_.store().Erase(
-            View(SharedKey(job.signature, job.target.bits())));
+            runtime::View(SharedKey(job.signature, job.target.bits())));
       return own;
     });
     lock.lock();
@@ -116,4 +117,4 @@ void BackgroundCompiler::Work() {
   }
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::warm

@@ -13,16 +13,15 @@
 #include "plan/plan.h"
 #include "primcache/session.h"
 #include "process/fork.h"
+#include "runtime/runtime.h"
 
-namespace primcache::runtime {
-
-class Runtime;
+namespace primcache::warm {
 
 class BackgroundCompiler {
  public:
   struct Job {
     Signature signature;
-    ops::Target target;
+    plan::Target target;
     SessionId session;
     // Of its key. A collision only delays a compile or makes a call wait for
     // it.
@@ -31,7 +30,7 @@ class BackgroundCompiler {
 
   static constexpr size_t kMostQueued = 256;
 
-  explicit BackgroundCompiler(Runtime& runtime);
+  explicit BackgroundCompiler(runtime::Runtime& runtime);
   // Drops what is queued.
   ~BackgroundCompiler();
 
@@ -52,7 +51,7 @@ class BackgroundCompiler {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Work();
 
-  Runtime& runtime_;
+  runtime::Runtime& runtime_;
   process::PlainMutex mutex_;
   std::condition_variable_any queued_;
   std::condition_variable_any done_;
@@ -67,6 +66,6 @@ class BackgroundCompiler {
   std::thread thread_;
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::warm
 
 #endif  // PRIMCACHE_WARM_BACKGROUND_COMPILER_H_

@@ -5,25 +5,33 @@
 #include <span>
 #include <utility>
 
+#include "process/atomic_file.h"
 #include "runtime/runtime.h"
+#include "signature/errors.h"
 
-namespace primcache::runtime {
+namespace primcache::warm {
 namespace {
 
 constexpr size_t kMostOps = 16384;
 
+absl::StatusOr<Manifest> Load(const std::string& path) {
+  // Opening a pipe would wait for a writer.
+  if (std::error_code ignored; std::filesystem::is_fifo(path, ignored))
+    return Invalid("manifest ", path, " is not a regular file");
+  return Manifest::Load(path);
+}
+
+uint64_t CountOf(const auto& counts, const std::string& text) {
+  const auto found = counts.find(text);
+  return found != counts.end() ? found->second : 0;
+}
+
 }  // namespace
 
-KeptManifest::KeptManifest(Runtime& runtime, std::string path)
+KeptManifest::KeptManifest(runtime::Runtime& runtime, std::string path)
     : runtime_(runtime), path_(std::move(path)) {
   if (path_.empty()) return;
-  // Opening a pipe would wait for a writer.
-  std::error_code ignored;
-  const absl::StatusOr<Manifest> loaded =
-      std::filesystem::is_fifo(path_, ignored)
-          ? absl::InvalidArgumentError("manifest " + path_ +
-                                       " is not a regular file")
-          : Manifest::Load(path_);
+  const absl::StatusOr<Manifest> loaded = Load(path_);
   if (absl::IsNotFound(loaded.status())) return;
   if (!loaded.ok()) {
     runtime.ReportFileError(
@@ -33,7 +41,8 @@ KeptManifest::KeptManifest(Runtime& runtime, std::string path)
     path_.clear();
     return;
   }
-  earlier_ = loaded->entries();
+  for (const auto& [signature, uses] : loaded->entries())
+    loaded_[ToString(signature)] = uses;
   warm_start_ = std::make_unique<WarmStart>(runtime, *loaded, WarmOptions());
 }
 
@@ -75,24 +84,60 @@ absl::Status KeptManifest::Save(bool last) {
     if (Manifest::Entry& seen = seen_[text]; entry.uses >= seen.uses)
       seen = std::move(entry);
   }
+  // A run that has used none of the file's ops is of another model, and says
+  // nothing about them.
+  const bool cools = std::ranges::any_of(seen_, [&](const auto& op) {
+    return op.second.uses > 0 && loaded_.contains(op.first);
+  });
+  Counts saved;
+  absl::Status status = process::WriteAtomically(path_, [&](std::FILE* file) {
+    absl::StatusOr<Manifest> found = Load(path_);
+    if (absl::IsNotFound(found.status())) found = Manifest();
+    RETURN_IF_ERROR(found.status());
+    const std::string text = MergedWith(*found, cools, saved).Text();
+    // What is saved must load.
+    RETURN_IF_ERROR(
+        About("cannot save " + path_, Manifest::Parse(text).status()));
+    std::fwrite(text.data(), 1, text.size(), file);
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return status;
+  saved_compiles_ = compiles;
+  saved_uses_ = std::move(saved);
+  if (cools) loaded_.clear();
+  return status;
+}
+
+Manifest KeptManifest::MergedWith(const Manifest& found, bool cools,
+                                  Counts& saved) const {
   Manifest all;
-  for (const auto& [signature, uses] : earlier_) {
-    // Halved, so that an op cools, and is forgotten once no run uses it.
-    const auto seen = seen_.find(ToString(signature));
+  Counts listed;
+  for (const auto& [signature, uses] : found.entries()) {
+    const std::string text = ToString(signature);
+    const auto seen = seen_.find(text);
     const bool used = seen != seen_.end() && seen->second.uses > 0;
-    if (used || uses > 1) all.Add(signature, used ? uses - uses / 2 : uses / 2);
+    // What was loaded is halved, so that an op is forgotten once no run uses
+    // it. Not if another process has changed the count since.
+    const uint64_t loaded = CountOf(loaded_, text);
+    const bool halves = cools && uses == loaded + CountOf(saved_uses_, text);
+    const uint64_t left = uses - (!halves ? 0
+                                  : used  ? loaded / 2
+                                          : loaded - loaded / 2);
+    if (left > 0) all.Add(signature, listed[text] = left);
   }
   for (const auto& [text, entry] : seen_) {
-    if (entry.uses > 0) all.Add(entry.signature, entry.uses);
+    if (entry.uses == 0) continue;
+    saved[text] = entry.uses;
+    const uint64_t before =
+        listed.contains(text) ? CountOf(saved_uses_, text) : 0;
+    all.Add(entry.signature, entry.uses - std::min(entry.uses, before));
   }
   const std::vector<Manifest::Entry> entries = all.entries();
   Manifest hottest;
   for (const auto& [signature, uses] :
        std::span(entries).first(std::min(entries.size(), kMostOps)))
     hottest.Add(signature, uses);
-  absl::Status status = hottest.Save(path_);
-  if (status.ok()) saved_compiles_ = compiles;
-  return status;
+  return hottest;
 }
 
-}  // namespace primcache::runtime
+}  // namespace primcache::warm

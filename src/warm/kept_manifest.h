@@ -1,4 +1,5 @@
 // Options::manifest: loaded and warmed at the start, and saved as it changes.
+// Other contexts and processes may save to the same file.
 
 #ifndef PRIMCACHE_WARM_KEPT_MANIFEST_H_
 #define PRIMCACHE_WARM_KEPT_MANIFEST_H_
@@ -13,12 +14,12 @@
 #include "process/fork.h"
 #include "warm/warm_start.h"
 
-namespace primcache::runtime {
+namespace primcache::warm {
 
 class KeptManifest {
  public:
   // A file that is there but cannot be read is reported, and never written.
-  KeptManifest(Runtime& runtime, std::string path);
+  KeptManifest(runtime::Runtime& runtime, std::string path);
 
   // These two are thread-safe.
   void AwaitWarmUp();
@@ -28,10 +29,18 @@ class KeptManifest {
   absl::Status Save(bool last);
 
  private:
-  Runtime& runtime_;
+  // Uses, by an op's text.
+  using Counts = std::map<std::string, uint64_t>;
+
+  // What the file has now, plus the uses that this run has not yet put in it.
+  // `saved` gets all this run's uses.
+  Manifest MergedWith(const Manifest& found, bool cools, Counts& saved) const;
+
+  runtime::Runtime& runtime_;
   std::string path_;
-  // What the file had.
-  std::vector<Manifest::Entry> earlier_;
+  // What the file had, until that has been halved, and what this run has added.
+  Counts loaded_;
+  Counts saved_uses_;
   // The most uses seen of each op of this run, which may have left the cache
   // since. By its text.
   std::map<std::string, Manifest::Entry> seen_;
@@ -43,6 +52,6 @@ class KeptManifest {
   std::unique_ptr<WarmStart> warm_start_;
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::warm
 
 #endif  // PRIMCACHE_WARM_KEPT_MANIFEST_H_

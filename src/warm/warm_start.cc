@@ -3,18 +3,19 @@
 #include <ranges>
 #include <utility>
 
-#include "compose/share.h"
+#include <deque>
 #include "device/handles.h"
 #include "ops/check.h"
 #include "process/exit.h"
 #include "runtime/cached.h"
-#include "runtime/shared_binding.h"
+#include "runtime/supplies.h"
 #include "runtime/weights.h"
 #include "signature/errors.h"
+#include "strategies/chooser.h"
 #include "tbb/parallel_for.h"
 #include "tbb/task_arena.h"
 
-namespace primcache::runtime {
+namespace primcache::warm {
 namespace {
 
 constexpr int kMostThreads = 4096;
@@ -23,7 +24,7 @@ constexpr int kMostThreads = 4096;
 bool MayUseTbb() { return process::Generation() == 0; }
 
 // Whether the canonical `op` can have come from a call with these `weights`.
-bool Supplies(const Weights& weights, const Signature& op, int operand) {
+bool CanSupply(const Weights& weights, const Signature& op, int operand) {
   Signature call = op;
   call.operands[operand].desc = weights.desc();
   const absl::StatusOr<ops::Canonical> canonical = ops::Canonicalize(call);
@@ -33,12 +34,48 @@ bool Supplies(const Weights& weights, const Signature& op, int operand) {
          weights.bytes() >= SpanBytes(op.operands[operand].desc);
 }
 
+// Packs one of a plan's operands, for the plan and for its cached pieces.
+class Packer final : public plan::Supplier {
+ public:
+  Packer(runtime::Runtime& runtime, runtime::Worker& worker, int operand,
+         const internal::Registration& weights)
+      : runtime_(runtime),
+        worker_(worker),
+        operand_(operand),
+        weights_(weights) {}
+
+  absl::StatusOr<plan::Execution*> Find(const plan::Piece& piece) override {
+    const auto& node =
+        nodes_.emplace_back(runtime_.store().Peek({piece.key, piece.hash}));
+    if (node == nullptr) return absl::NotFoundError("the piece is not cached");
+    return &executions_.emplace_back(runtime::CachedPlan::Of(*node->value));
+  }
+  absl::StatusOr<const void*> Pack(int operand,
+                                   const plan::Preparation* preparation,
+                                   const plan::Packing& packing) override {
+    const std::lock_guard hold(worker_.weights_table());
+    if (operand == operand_)
+      RETURN_IF_ERROR(
+          runtime::Pack(runtime_, worker_, weights_, preparation, packing)
+              .status());
+    return nullptr;
+  }
+
+ private:
+  runtime::Runtime& runtime_;
+  runtime::Worker& worker_;
+  const int operand_;
+  const internal::Registration& weights_;
+  std::vector<std::shared_ptr<const store::Node>> nodes_;
+  std::deque<plan::Execution> executions_;
+};
+
 }  // namespace
 
-Manifest ManifestOf(Runtime& runtime) {
+Manifest ManifestOf(runtime::Runtime& runtime) {
   Manifest manifest;
   for (const store::Listed& listed : runtime.store().List()) {
-    const CachedPlan* cached = CachedPlan::In(*listed.node);
+    const runtime::CachedPlan* cached = runtime::CachedPlan::In(*listed.node);
     if (cached != nullptr && !cached->plan.is_piece &&
         cached->plan.signature.kind != OpKind::kCustom)
       manifest.Add(cached->plan.signature, listed.uses);
@@ -46,13 +83,15 @@ Manifest ManifestOf(Runtime& runtime) {
   return manifest;
 }
 
-WarmStart::WarmStart(Runtime& runtime, const Manifest& manifest,
+WarmStart::WarmStart(runtime::Runtime& runtime, const Manifest& manifest,
                      WarmOptions options)
     : runtime_(runtime),
       entries_(manifest.entries()),
       options_(std::move(options)),
-      nodes_(entries_.size()) {
-  target_ = {runtime.engine(), options_.op_threads, ops::DefaultMathMode()};
+      nodes_(entries_.size()),
+      shared_(entries_.size()) {
+  target_ = {runtime.engine(), options_.op_threads,
+             ops::DefaultMathMode(runtime.settings().math)};
   if (target_.threads == 0)
     target_.threads = device::Team(runtime.pool()).size();
   progress_.total = entries_.size();
@@ -130,31 +169,49 @@ void WarmStart::CompileAll() {
 }
 
 absl::StatusOr<store::Prepared> WarmStart::Prepare(const Signature& op,
-                                                   Nodes& nodes) {
+                                                   size_t index) {
+  Nodes& nodes = nodes_[index];
   const process::LongSection section;
   RETURN_IF_ERROR(process::MayWorkInBackground());
-  const Settings& settings = runtime_.settings();
+  const runtime::Settings& settings = runtime_.settings();
   const bool exact = settings.shapes == Shapes::kExact;
   const bool product =
       op.kind == OpKind::kMatmul || op.kind == OpKind::kInnerProduct;
-  absl::StatusOr<ops::SharedPlan> shared;
-  if (!exact || (settings.compile_in_background && product))
-    shared =
-        ops::Share(op, target_, runtime_.verifier(), ops::Sharing::kToWarm);
   // A plan with no pieces has no node, though it does not lack room.
   store::Prepared all = {.node = nullptr, .cleared = true};
-  for (size_t i = 0; shared.ok() && i < shared->pieces.size(); ++i) {
-    const bool made = all.made;
-    ASSIGN_OR_RETURN(all, PreparePiece(runtime_, shared->pieces[i], target_,
-                                       /*evicts=*/false));
-    all.made |= made;
-    if (all.node == nullptr) break;
-    nodes.push_back(all.node);
+  const auto prepare_pieces = [&](bool shared) -> absl::StatusOr<bool> {
+    absl::StatusOr<plan::Plan> plan =
+        strategies::MakePlan({op, target_, runtime_.verifier(), shared,
+                              strategies::Purpose::kToWarm});
+    if (!plan.ok()) return false;
+    std::vector<plan::Piece> pieces = plan->pieces;
+    if (plan->alternative)
+      std::ranges::copy(plan->alternative->plan->pieces,
+                        std::back_inserter(pieces));
+    for (const plan::Piece& piece : pieces) {
+      const bool made = all.made;
+      ASSIGN_OR_RETURN(all, runtime::PreparePiece(runtime_, piece, target_,
+                                                  /*evicts=*/false));
+      all.made |= made;
+      if (all.node == nullptr) break;
+      nodes.push_back(all.node);
+    }
+    if (!options_.weights.empty())
+      shared_[index] = std::make_unique<plan::Plan>(*std::move(plan));
+    return true;
+  };
+  if (!exact || (settings.compile_in_background && product)) {
+    ASSIGN_OR_RETURN(const bool is_shared, prepare_pieces(/*shared=*/true));
+    if (is_shared && !exact) return all;
   }
-  if (shared.ok() && !exact) return all;
-  ASSIGN_OR_RETURN(all, CompileAhead(runtime_, op, target_, {.evicts = false}));
-  nodes.push_back(all.node);
-  return all;
+  ASSIGN_OR_RETURN(
+      store::Prepared own,
+      runtime::CompileAhead(runtime_, op, target_, {.evicts = false}));
+  nodes.push_back(own.node);
+  if (own.node != nullptr &&
+      !runtime::CachedPlan::Of(*own.node->value).pieces.empty())
+    RETURN_IF_ERROR(prepare_pieces(/*shared=*/false).status());
+  return own;
 }
 
 void WarmStart::Compile(size_t index) {
@@ -164,7 +221,7 @@ void WarmStart::Compile(size_t index) {
         ASSIGN_OR_RETURN(const ops::Canonical op,
                          ops::Canonicalize(entries_[index].signature));
         RETURN_IF_ERROR(ops::CheckLayoutsAreChosen(op.signature));
-        return Prepare(op.signature, nodes_[index]);
+        return Prepare(op.signature, index);
       });
   if (!prepared.ok() && Stopped()) return;
 
@@ -185,29 +242,49 @@ void WarmStart::Compile(size_t index) {
   if (options_.on_progress) options_.on_progress(now);
 }
 
-absl::Status WarmStart::PackWeights() {
-  if (options_.weights.empty()) return absl::OkStatus();
-  const StreamScope scope(
-      device::Handles::Wrap(device::Stream::Make(target_.engine)));
-  const Lease lease(runtime_);
-  const device::Team team(lease.worker().stream().pool(), 1);
-  for (const auto& weak : std::views::join(nodes_)) {
-    const std::shared_ptr<const store::Node> node = weak.lock();
-    const process::LongSection section;
-    if (node == nullptr || Stopped()) continue;
-    const ops::Plan& plan = CachedPlan::Of(*node->value);
-    for (const ops::Plan::Memory& memory : plan.memories) {
-      if (memory.source != ops::Plan::Memory::Source::kPacked) continue;
-      for (const Weights& weights : options_.weights) {
-        if (!Supplies(weights, plan.signature, memory.operand)) continue;
-        const std::lock_guard hold(lease.worker().weights_table());
-        RETURN_IF_ERROR(Pack(runtime_, lease.worker(),
-                             *weights.buffer().registration, memory.packing)
-                            .status());
+absl::Status WarmStart::PackFor(const plan::Plan& plan,
+                                runtime::Worker& worker) {
+  const process::LongSection section;
+  const Signature& op = plan.signature;
+  for (int i = 0; i < std::ssize(op.operands) && !Stopped(); ++i) {
+    for (const Weights& weights : options_.weights) {
+      if (!op.operands[i].registered || !CanSupply(weights, op, i)) continue;
+      const internal::Registration& registration =
+          *weights.buffer().registration;
+      const plan::Plan* taken = &plan;
+      if (plan.alternative) {
+        ASSIGN_OR_RETURN(
+            const float measure,
+            registration.Answer(*plan.alternative, nullptr, false));
+        if (measure > 0) taken = plan.alternative->plan.get();
       }
+      Packer packer(runtime_, worker, i, registration);
+      RETURN_IF_ERROR(plan::Execution(*taken).Supply(packer));
     }
   }
   return absl::OkStatus();
 }
 
-}  // namespace primcache::runtime
+absl::Status WarmStart::PackWeights() {
+  if (options_.weights.empty()) return absl::OkStatus();
+  const StreamScope scope(
+      device::Handles::Wrap(device::Stream::Make(target_.engine)));
+  const runtime::Lease lease(runtime_);
+  const device::Team team(lease.worker().stream().pool(), 1);
+  for (size_t index = 0; index < nodes_.size(); ++index) {
+    if (const auto shared = std::move(shared_[index])) {
+      // A piece that has found no room leaves the rest to the first call.
+      const absl::Status status = PackFor(*shared, lease.worker());
+      if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
+    }
+    const auto node =
+        nodes_[index].empty() ? nullptr : nodes_[index].back().lock();
+    if (node != nullptr && !runtime::CachedPlan::Of(*node->value).is_piece &&
+        runtime::CachedPlan::Of(*node->value).pieces.empty())
+      RETURN_IF_ERROR(
+          PackFor(runtime::CachedPlan::Of(*node->value), lease.worker()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace primcache::warm

@@ -12,18 +12,18 @@
 #include "plan/plan.h"
 #include "primcache/warm_up.h"
 #include "process/fork.h"
+#include "runtime/runtime.h"
 #include "store/store.h"
 
-namespace primcache::runtime {
+namespace primcache::warm {
 
-class Runtime;
-
-Manifest ManifestOf(Runtime& runtime);
+Manifest ManifestOf(runtime::Runtime& runtime);
 
 class WarmStart {
  public:
   // `runtime` must outlive this. Throws on failure.
-  WarmStart(Runtime& runtime, const Manifest& manifest, WarmOptions options);
+  WarmStart(runtime::Runtime& runtime, const Manifest& manifest,
+            WarmOptions options);
   ~WarmStart();
 
   WarmProgress progress() const;
@@ -35,18 +35,21 @@ class WarmStart {
 
   absl::Status Run();
   // Compiles the op, or all the pieces that serve its other sizes too.
-  absl::StatusOr<store::Prepared> Prepare(const Signature& op, Nodes& nodes);
+  absl::StatusOr<store::Prepared> Prepare(const Signature& op, size_t index);
   void CompileAll();
   void Compile(size_t index);
   absl::Status PackWeights();
+  absl::Status PackFor(const plan::Plan& plan, runtime::Worker& worker);
   bool Stopped() const;
 
-  Runtime& runtime_;
+  runtime::Runtime& runtime_;
   const std::vector<Manifest::Entry> entries_;
   const WarmOptions options_;
-  ops::Target target_;
+  plan::Target target_;
   // For each entry. Weak, so that an eviction frees it.
   std::vector<Nodes> nodes_;
+  // For each entry that has one, until the weights are packed for it.
+  std::vector<std::unique_ptr<plan::Plan>> shared_;
   std::atomic<bool> cancelled_{false};
   std::atomic<bool> full_{false};
 
@@ -59,6 +62,6 @@ class WarmStart {
   std::thread thread_;
 };
 
-}  // namespace primcache::runtime
+}  // namespace primcache::warm
 
 #endif  // PRIMCACHE_WARM_WARM_START_H_

@@ -6,7 +6,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::manifest_test {
 namespace {
 
 // 40 executions of 16 distinct ops.
@@ -107,4 +107,4 @@ TEST(ManifestCommand, KilledOrOutOfRoomInASaveLeavesTheEarlierFileWhole) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::manifest_test

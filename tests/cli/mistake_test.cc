@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "support/shell.h"
 
-namespace primcache::test {
+namespace primcache::test::mistake_test {
 namespace {
 
 const std::string kLog = Fixture("small.log");
@@ -86,4 +86,4 @@ TEST(Stats, TellsMissesThatCompiledNothing) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::mistake_test

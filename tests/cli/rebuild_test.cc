@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "cli/replay/workload.h"
 #include "oneapi/dnnl/dnnl.hpp"
@@ -11,7 +12,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::rebuild_test {
 namespace {
 
 TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
@@ -38,6 +39,11 @@ TEST(Rebuild, GivesBackEveryOpFromWhatOneDnnLogsOfIt) {
     }
     op = Describe(context, op)->signature;
     op.math = MathMode::kDefault;
+    // Those that oneDNN would get wrong for a NaN run on our own loops.
+    // Without VNNI, int8 may take two passes.
+    if (absl::StrContains(Describe(context, op)->implementation, "loops:") ||
+        Describe(context, op)->strategy == "exact_int8")
+      continue;
     dnnl::set_verbose(1);
     testing::internal::CaptureStdout();
     const absl::Status status = Execute(context, op, BuffersFor(op, random));
@@ -167,4 +173,4 @@ TEST(SharedLogs, EveryForwardLineReplays) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::rebuild_test

@@ -4,7 +4,7 @@
 #include "support/shell.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::replay_test {
 namespace {
 
 // 40 executions of 16 distinct ops.
@@ -40,7 +40,8 @@ TEST(Replay, TheChecksumIsTheSameInAnyCacheAndWithoutOne) {
   const Ran plain = Replay(kLog + " --checksum --baseline");
   const double checksum = plain.Number("/checksum");
   EXPECT_GT(checksum, 0);
-  EXPECT_EQ(plain.Number("/baseline/checksum"), checksum);
+  // An op may run as other primitives, which round differently.
+  EXPECT_NEAR(plain.Number("/baseline/checksum"), checksum, checksum * 1e-7);
   for (const char* flags :
        {"--capacity 0", "--capacity 1", "--session clearing", "--session 7"}) {
     EXPECT_EQ(Replay(kLog + " --checksum " + flags).Number("/checksum"),
@@ -187,12 +188,15 @@ TEST(Footprint, AdvisesForItsWorstKernelAndNotForTheAverage) {
   }
 }
 
-TEST(CommandLine, WithNoArgumentsReplaysTheBuiltInWorkload) {
-  const Ran ran = Shell("primcache --json");
+TEST(CommandLine, WithNoArgumentsRunsTwoNetworksBothWays) {
+  const Ran ran =
+      Shell("env -u PRIMCACHE_SHAPES OMP_NUM_THREADS=1 primcache --json");
   ASSERT_EQ(ran.status, 0) << ran.err;
-  EXPECT_EQ(ran.Number("/skipped"), 0);
-  EXPECT_GT(ran.Number("/hits"), 10 * ran.Number("/misses"));
-  EXPECT_EQ(ran.Number("/checksum"), ran.Number("/baseline/checksum"));
+  for (const std::string network : {"/ResNet-18", "/MobileNetV2"}) {
+    EXPECT_LT(ran.Number(network + "/difference"), 2e-5);
+    EXPECT_LE(ran.Number(network + "/compiles"), 100);
+    EXPECT_GT(ran.Number(network + "/baseline/seconds"), 0);
+  }
 }
 
 TEST(CommandLine, WrongUsageExitsWithTwo) {
@@ -224,9 +228,11 @@ TEST(CommandLine, AFailureExitsWithOneAndItsCause) {
 
 TEST(SharedLogs, ReplayAsTheSameKindsAndProblems) {
   NEEDS_SHARED_DATA();
-  // An inner product runs as a matmul of the same sizes.
+  // An inner product runs as a matmul of the same sizes. GELU and softmax run
+  // on our own loops.
   const std::string columns =
-      " | grep ,primitive,exec, | cut -d, -f6,12 | sed -E "
+      " | grep ,primitive,exec, | grep -v -e gelu -e softmax | cut -d, -f6,12 "
+      "| sed -E "
       R"('s/inner_product,mb(.*)ic(.*)oc(.*)/matmul,\1x\2:\2x\3/' | cksum)";
   const Folder folder;
   for (const auto& [name, ops] :
@@ -246,4 +252,4 @@ TEST(SharedLogs, ReplayAsTheSameKindsAndProblems) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::replay_test

@@ -10,7 +10,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::reported_test {
 namespace {
 
 using cli::Json;
@@ -178,7 +178,7 @@ TEST(CompressedLogs, AreReadInEachFormat) {
   const Ran cut =
       Shell("head -c 100 " + Reported("small.log.xz") + " | primcache stats -");
   EXPECT_EQ(cut.status, 1);
-  EXPECT_TRUE(Contains(cut.err, "cannot unpack"));
+  EXPECT_TRUE(Contains(cut.err, "cut short"));
 }
 
 TEST(CompressedLogs, HaveALimitThatPlainOnesLack) {
@@ -229,4 +229,4 @@ TEST(Advice, IsNotAboutImagesOrPackingWhereThereIsNone) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::reported_test

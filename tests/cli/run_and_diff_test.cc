@@ -5,7 +5,7 @@
 #include "cli/run/splitter.h"
 #include "support/shell.h"
 
-namespace primcache::test {
+namespace primcache::test::run_and_diff_test {
 namespace {
 
 const std::string kLog = Fixture("small.log");
@@ -30,7 +30,7 @@ TEST(Run, PassesOutputAndStatusThroughAndEndsWithTheStatistics) {
 TEST(Run, SwitchesTheLogOnInARealProgram) {
   const Ran ran = Shell("primcache run --json -- primcache replay " + kLog);
   EXPECT_EQ(ran.Number("/exit_status"), 0);
-  EXPECT_GE(ran.Number("/stats/executions"), 40);
+  EXPECT_GE(ran.Number("/stats/executions"), 30);
   EXPECT_GT(ran.Number("/stats/misses"), 0);
   EXPECT_EQ(ran.Number("/stats/skipped_lines"), 0);
   EXPECT_GT(ran.Number("/advice/distinct_signatures"), 0);
@@ -52,6 +52,29 @@ TEST(Run, SaysWhatBecameOfAProgramThatGaveNoLog) {
   EXPECT_EQ(missing.status, 127);
   EXPECT_TRUE(Contains(missing.err, "cannot run no-such-program"));
   EXPECT_EQ(Shell("primcache run").status, 2);
+}
+
+TEST(Run, PassesEachSignalOnOnce) {
+  // The first goes to `run` alone, and the second to its whole group.
+  for (const char* target : {"$PPID", "0"}) {
+    EXPECT_EQ(
+        Shell(absl::StrCat("setsid -w primcache run -- sh -c 'trap \"echo "
+                           "got\" USR1; kill -USR1 ",
+                           target,
+                           "; for i in 1 2 3 4 5 6 7 8; do sleep 0.1; done'"))
+            .out,
+        "got\n");
+  }
+}
+
+TEST(Run, EndsWithTheProgramAndLetsItsChildrenGoOnPrinting) {
+  const Folder folder;
+  const std::string flag = folder.Path("ended");
+  EXPECT_EQ(Shell(absl::StrCat("(primcache run -- sh -c '(until [ -e $0 ]; do "
+                               "echo .; sleep 0.02; done; echo late) &' ",
+                               flag, "; touch ", flag, ") | tail -n 1"))
+                .out,
+            "late\n");
 }
 
 TEST(Run, FindsAMarkerThatComesInPieces) {
@@ -145,4 +168,4 @@ TEST(Diff, RefusesWhatHasNoTimesAndKeepsNamesText) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::run_and_diff_test

@@ -9,7 +9,7 @@
 #include "cli/replay/workload.h"
 #include "support/shell.h"
 
-namespace primcache::test {
+namespace primcache::test::stats_test {
 namespace {
 
 using cli::Json;
@@ -369,4 +369,4 @@ TEST(SharedLogs, AdviceKnowsItsLimitsAndWhatBucketsGave) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::stats_test

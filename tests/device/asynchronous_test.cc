@@ -12,7 +12,7 @@
 #include "support/status.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::asynchronous_test {
 namespace {
 
 // With a stream that delays all its work, and with the device's own.
@@ -195,4 +195,4 @@ TEST(Streams, EachHasAScratchpadOfItsOwn) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::asynchronous_test

@@ -1,5 +1,5 @@
 #include "device/onednn_version.h"
-#include "plan/staging.h"
+#include "ops/staging.h"
 #include "primcache/custom.h"
 #include "primcache/primcache.h"
 #include "runtime/buffer_rules.h"
@@ -9,7 +9,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::device_test {
 namespace {
 
 bool HasXpu() { return Device::Select("xpu").ok(); }
@@ -192,4 +192,4 @@ TEST(Engine, OfTheEmbedderCanBeAContextsOwn) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::device_test

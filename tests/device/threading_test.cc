@@ -10,7 +10,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::threading_test {
 namespace {
 
 // Large enough to be divided among threads.
@@ -110,4 +110,4 @@ TEST(ThreadPool, NeedsItsBuildOfOneDnn) {
 #endif
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::threading_test

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 import torch
 from decoders import decoder_folder, primcache, text_tokens
-from engines import BUILD
+from models import BUILD
 from transformers import AutoModelForCausalLM
 
 
@@ -32,7 +32,7 @@ def test_greedy_tokens_equal_the_reference_with_and_without_the_file(tmp_path):
 
 def test_int8_keeps_most_of_the_quality():
     exact, rounded = (primcache(kind)([256, -1])()[0] for kind in ("f32", "int8"))
-    assert rounded == pytest.approx(exact, rel=0.25)
+    assert rounded == pytest.approx(exact, rel=0.02)
 
 
 def test_bad_input_is_named(tmp_path):

@@ -28,7 +28,6 @@ ACTIVATIONS = {
     ("leaky_relu", 0.1, 0.0): lambda x: functional.leaky_relu(x, 0.1),
     ("mish", 0.0, 0.0): functional.mish,
     ("relu6", 0.0, 6.0): functional.relu6,
-    ("relu6", 6.0, 0.0): functional.relu6,
     ("sigmoid", 0.0, 0.0): functional.sigmoid,
     ("sqrt", 0.0, 0.0): paddle.sqrt,
     ("tanh", 0.0, 0.0): paddle.tanh,

@@ -4,7 +4,7 @@
 #include "fuzz/parsers.h"
 #include "support/shell.h"
 
-namespace primcache::test {
+namespace primcache::test::limits_test {
 namespace {
 
 TEST(Fuzzing, WhatItFoundStaysMended) {
@@ -69,4 +69,4 @@ TEST(Limits, TooManyThreadsAreRefused) {
 #endif
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::limits_test

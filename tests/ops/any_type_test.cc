@@ -11,24 +11,34 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::any_type_test {
 namespace {
 
 using enum DataType;
 
 bool IsUnsigned(DataType type) { return type == kU8 || type == kU4; }
 
-// Small whole numbers, which every type holds and no CPU saturates on.
-Array Whole(Sampler& random, const Shape& shape, DataType type, int step = 1) {
+// Small whole numbers, which every type holds.
+Array Whole(Sampler& random, const Shape& shape, DataType type) {
   return Array::From(shape, [&](const Index&) {
-    return static_cast<double>(step *
-                               random.Between(IsUnsigned(type) ? 0 : -3, 3));
+    return static_cast<double>(random.Between(IsUnsigned(type) ? 0 : -3, 3));
   });
 }
 
+// Over the type's whole range, half of them at its ends.
+Array Bytes(Sampler& random, const Shape& shape, DataType type) {
+  return Array::From(shape, [&](const Index&) {
+    const int64_t value = random.Chance(0.5) ? random.Between(0, 255)
+                                             : 255 * random.Between(0, 1);
+    return static_cast<double>(value - (IsUnsigned(type) ? 0 : 128));
+  });
+}
+
+// If it is `wide`, bytes are drawn from their whole range.
 Sample& AnyInput(Sampler& random, const Shape& shape, DataType type,
-                 int step = 1) {
-  const Array values = Whole(random, shape, type, step);
+                 bool wide = false) {
+  const Array values =
+      (wide && BitWidth(type) == 8 ? Bytes : Whole)(random, shape, type);
   return random.Chance(0.6) ? random.Plain(values, type)
                             : random.Input(values, type);
 }
@@ -142,8 +152,12 @@ class AnyTypes : public testing::Test {
         : src_type == kF32
             ? random.Pick({kF32, kS8, kU8, kS4, kU4, kF16, kBf16})
             : random.Pick({kS8, kS8, kS8, kS8, kU8, kS4});
-    Sample& src = AnyInput(random, src_shape, src_type);
-    Sample& weights = AnyInput(random, weights_shape, weights_type, 2);
+    // A weight of 0 would make a NaN of an infinity, or be left out by its zero
+    // point.
+    random.spoils &= weights_type == src_type;
+    const bool wide = BitWidth(src_type) == 8 && random.Chance(0.7);
+    Sample& src = AnyInput(random, src_shape, src_type, wide);
+    Sample& weights = AnyInput(random, weights_shape, weights_type, wide);
     const Parameters of_src(random, src_shape, matmul);
     const Parameters of_weights(random, weights_shape, matmul);
     Array real =
@@ -246,7 +260,7 @@ TEST_F(AnyTypes, ReorderAgreesOrRefuses) {
   ForEachSeed(300, [&](Sampler& random, Context& context) {
     const Shape shape =
         random.Sizes(random.Between(1, 4), 1, random.Pick({3, 9}));
-    Sample& src = AnyInput(random, shape, AnyType(random));
+    Sample& src = AnyInput(random, shape, AnyType(random), /*wide=*/true);
     Sample& dst = AnyOutput(random, shape, AnyType(random));
     const Parameters of_src(random, shape, false);
     const Parameters of_dst(random, shape, false);
@@ -271,7 +285,7 @@ TEST_F(AnyTypes, BinaryAgreesOrRefuses) {
     const Shape shape =
         random.Sizes(random.Between(1, 4), 1, random.Pick({3, 9}));
     const Shape narrow = random.Narrowed(shape);
-    Sample& first = AnyInput(random, shape, AnyType(random));
+    Sample& first = AnyInput(random, shape, AnyType(random), /*wide=*/true);
     Sample& second = AnyInput(random, narrow, AnyType(random));
     Sample& dst = AnyOutput(random, shape, AnyType(random));
     const Parameters of_first(random, shape, false, 0);
@@ -333,9 +347,10 @@ TEST_F(AnyTypes, TheOtherOpsAgreeOrRefuse) {
                          random.Between(2, 6)};
     const DataType type = AnyType(random);
     const DataType dst_type = random.Chance(0.6) ? type : AnyType(random);
-    Sample& src = AnyInput(random, shape, type);
-    Sample& other =
-        AnyInput(random, shape, random.Chance(0.6) ? type : AnyType(random));
+    const bool wide = random.Chance(0.5);
+    Sample& src = AnyInput(random, shape, type, wide);
+    Sample& other = AnyInput(random, shape,
+                             random.Chance(0.6) ? type : AnyType(random), wide);
     const Array x = src.Read();
     const Array y = other.Read();
     const auto check =
@@ -403,4 +418,4 @@ TEST_F(AnyTypes, TheOtherOpsAgreeOrRefuse) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::any_type_test

@@ -9,7 +9,7 @@
 #include "support/sample.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::attention_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -30,17 +30,19 @@ Array ByPlainLoops(const Array& query, const Array& key, const Array& value,
         double total = 0;
         for (int64_t k = 0; k < keys; ++k) {
           if (causal && keys - k < query.shape[2] - at[2]) break;
+          if (added[{at[0], at[1], at[2], k}] == -HUGE_VAL) continue;
           const Index row = {at[0], at[1] / group, k, 0};
           const double* other = &key.values[key.Offset(row)];
           const double share = std::exp(
               scale * std::inner_product(own, own + key.shape[3], other, 0.0) +
               added[{at[0], at[1], at[2], k}]);
+          if (share == 0) continue;
           total += share;
           const double* values = &value.values[value.Offset(row)];
           for (int64_t d = 0; d < value.shape[3]; ++d)
             sums[d] += share * values[d];
         }
-        for (int64_t d = 0; total > 0 && d < value.shape[3]; ++d)
+        for (int64_t d = 0; total != 0 && d < value.shape[3]; ++d)
           sums[d] /= total;
       });
   return result;
@@ -199,4 +201,4 @@ TEST(Attention, NamesWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::attention_test

@@ -6,7 +6,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::combining_test {
 namespace {
 
 Algorithm AnyOf(Sampler& random, Algorithm first, Algorithm last) {
@@ -122,7 +122,7 @@ TEST(Resampling, AgreesWithPlainLoops) {
     const Fused fused = random.AnyPostOps(resized);
     const Array expected = fused.Apply(
         reference::Resample(algorithm, src.Read(), resized), dst.Read());
-    ASSERT_RAN(Resampling(context, algorithm, src, dst, fused.post_ops));
+    ASSERT_OK(Resampling(context, algorithm, src, dst, fused.post_ops));
     EXPECT_TRUE(dst.Matches(expected));
   });
 }
@@ -156,4 +156,4 @@ TEST(Shuffle, AgreesWithPlainLoops) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::combining_test

@@ -4,7 +4,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::convolution_test {
 namespace {
 
 void TryConvolution(Sampler& random, Context& context, bool transposed) {
@@ -51,8 +51,11 @@ void TryConvolution(Sampler& random, Context& context, bool transposed) {
     expected = reference::AddChannelBias(expected, bias.Read());
   }
   expected = fused.Apply(expected, dst.Read());
-  ASSERT_OK((transposed ? Deconvolution : Convolution)(context, src, weights,
-                                                       dst, options));
+  const Weights registered(weights.tensor());
+  ASSERT_OK((transposed ? Deconvolution : Convolution)(
+      context, src,
+      random.Chance(0.5) ? ConstTensor(registered) : weights.tensor(), dst,
+      options));
   EXPECT_TRUE(dst.Matches(expected, 5e-5));
 }
 
@@ -99,6 +102,35 @@ TEST(Pooling, AgreesWithPlainLoops) {
   });
 }
 
+// Before AVX2, oneDNN's depthwise kernel crashes on it.
+TEST(KnownTrap, ADepthwiseConvolutionThatAddsToATailOfChannels) {
+  Context context;
+  Sample src(Array({1, 17, 3, 3}, 1), DataType::kF32, Layout::Tag("acdb"));
+  Sample dst(Array({1, 17, 3, 3}, 1), DataType::kF32, Layout::Tag("acdb"));
+  Sample weights(Array({17, 1, 1, 1}, 2));
+  Sample bias(Array({17}, 4));
+  ASSERT_OK(Convolution(context, src, weights, dst,
+                        {.bias = bias.tensor(),
+                         .groups = 17,
+                         .post_ops = {Algorithm::kAccumulate}}));
+  EXPECT_TRUE(dst.Matches(Array({1, 17, 3, 3}, 7)));
+}
+
+TEST(Deconvolution, AgreesWithItselfOnWeightsThatAreHandedOver) {
+  Context context;
+  const auto values = std::make_shared<std::vector<float>>(24 * 29 * 4, 1);
+  Sample src(Array({4, 29, 10, 5}, 1));
+  Sample dst(Array({4, 24, 11, 5}), DataType::kF32, Layout::Tag("acdb"));
+  const ConvolutionOptions options = {.pad_begin = {0, 1}, .pad_end = {0}};
+  ASSERT_OK(Deconvolution(context, src, Weights({*values, {24, 29, 2, 2}}), dst,
+                          options));
+  const Array expected = dst.Read();
+  ASSERT_OK(Deconvolution(context, src,
+                          Weights::HandOver({*values, {24, 29, 2, 2}}, values),
+                          dst, options));
+  EXPECT_TRUE(dst.Matches(expected));
+}
+
 TEST(Convolution, OverNoChannelsGivesTheBias) {
   Context context;
   const std::vector<float> none;
@@ -110,4 +142,4 @@ TEST(Convolution, OverNoChannelsGivesTheBias) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::convolution_test

@@ -8,7 +8,7 @@
 #include "support/sample.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::dynamic_int8_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -25,6 +25,8 @@ Array RowsOfOneSize(Sampler& random, const Shape& shape) {
 
 TEST(Int8Dynamic, AgreesWithPlainLoops) {
   ForEachSeed(120, [](Sampler& random, Context& context) {
+    // A row with an infinity has no scale. Another test has those.
+    random.spoils = false;
     const bool matmul = random.Chance(0.5);
     const Shape sizes = random.Sizes(2, 1, random.Pick({4, 70}));
     Shape shape = random.Sizes(matmul ? random.Between(1, 2) : 1, 1, 12);
@@ -57,8 +59,8 @@ TEST(Int8Dynamic, AgreesWithPlainLoops) {
     const Weights registered(weights.tensor());
     const ConstTensor given =
         random.Chance(0.5) ? ConstTensor(registered) : weights.tensor();
-    ASSERT_RAN(matmul ? Matmul(context, src, given, dst, options)
-                      : InnerProduct(context, src, given, dst, options));
+    ASSERT_OK(matmul ? Matmul(context, src, given, dst, options)
+                     : InnerProduct(context, src, given, dst, options));
     EXPECT_TRUE(dst.Matches(expected, 1e-4));
   });
 }
@@ -76,9 +78,9 @@ TEST(Int8Dynamic, WeightsThatWereHandedOverServeAnyRowsAndOtherOps) {
       for (int64_t rows : {1, 7, 70}) {
         Sample& src = random.Plain(RowsOfOneSize(random, {rows, 37}));
         Sample& dst = random.Output({rows, 50});
-        ASSERT_RAN(Matmul(context, src, weights, dst,
-                          {.quantization = {.weights_scale = scales.tensor()},
-                           .dynamic_int8 = dynamic_int8}));
+        ASSERT_OK(Matmul(context, src, weights, dst,
+                         {.quantization = {.weights_scale = scales.tensor()},
+                          .dynamic_int8 = dynamic_int8}));
         EXPECT_TRUE(dst.Matches(
             reference::Binary(Algorithm::kMul,
                               reference::Matmul(src.Read(), values.Read()),
@@ -164,7 +166,7 @@ TEST(Int8Dynamic, NamesWhatIsWrong) {
   EXPECT_FAILS(run({bytes, {4, 3}}), "dynamic int8", "weights_scale");
   options.quantization.weights_scale = {x, {3}};
   EXPECT_OK(run({bytes, {4, 3}}));
-  EXPECT_FAILS(run({x, {4, 3}}), "s8 weights");
+  EXPECT_FAILS(run({x, {4, 3}}), "registered float weights");
   EXPECT_FAILS(run({bytes, {2, 4, 3}}), "one matrix");
   options.quantization.weights_scale = {x, {2, 3}};
   EXPECT_FAILS(run({bytes, {4, 3}}), "one for each output");
@@ -182,5 +184,17 @@ TEST(Int8Dynamic, NamesWhatIsWrong) {
                "output 1", "not finite");
 }
 
+TEST(DynamicInt8, KeepsARowOfTinyValues) {
+  Context context;
+  const std::vector<float> src = {1e-36F, 5e-37F};
+  const std::vector<int8_t> weights = {127, 127};
+  const std::vector<float> scale = {1e30F / 127};
+  std::vector<float> dst(1);
+  ASSERT_OK(Matmul(
+      context, {src, {1, 2}}, {weights, {2, 1}}, {dst, {1, 1}},
+      {.quantization = {.weights_scale = {scale, {1}}}, .dynamic_int8 = true}));
+  EXPECT_NEAR(dst[0], 1.5e-6, 2e-8);
+}
+
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::dynamic_int8_test

@@ -4,7 +4,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::elementwise_test {
 namespace {
 
 TEST(Eltwise, EveryFunctionAgreesWithItsFormula) {
@@ -57,7 +57,7 @@ TEST(Softmax, AgreesWithPlainLoops) {
         .post_ops = fused.post_ops};
     const Array expected =
         fused.Apply(reference::Softmax(src.Read(), axis, options.log), {});
-    ASSERT_RAN(Softmax(context, src, dst, options));
+    ASSERT_OK(Softmax(context, src, dst, options));
     EXPECT_TRUE(dst.Matches(expected));
   });
 }
@@ -82,4 +82,4 @@ TEST(Reorder, ConvertsLayoutsAndTypes) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::elementwise_test

@@ -7,7 +7,7 @@
 #include "support/status.h"
 #include "support/trap.h"
 
-namespace primcache::test {
+namespace primcache::test::known_trap_test {
 namespace {
 
 // Each of these gives a wrong result and no error, or crashes, when handed to
@@ -53,7 +53,7 @@ TRAP_TEST(ABroadcastPostOpOverAnUnusualDst) {
     const Array expected = reference::Binary(
         Algorithm::kAdd, reference::Softmax(x.Read(), 1, false),
         operand.Read());
-    ASSERT_RAN(Softmax(
+    ASSERT_OK(Softmax(
         context, x, x,
         {.axis = 1, .post_ops = {{Algorithm::kAdd, operand.tensor()}}}));
     EXPECT_TRUE(x.Matches(expected));
@@ -186,4 +186,4 @@ TEST(Staging, APlainConvolutionGetsAFastKernel) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::known_trap_test

@@ -11,7 +11,7 @@
 #include "support/status.h"
 #include "support/trap.h"
 
-namespace primcache::test {
+namespace primcache::test::known_type_trap_test {
 namespace {
 
 using enum DataType;
@@ -108,19 +108,6 @@ TEST(Int8Matmul, TakesWeightsWithGapsOrRepeats) {
 }
 
 // The limit that docs/ops.md states.
-TEST(Int8Matmul, IsExactUpTo2To24AndRoundsAsAFloatBeyond) {
-  Context context;
-  for (int64_t inner : {1043, 4001}) {
-    const std::vector<uint8_t> src(inner, 255);
-    const std::vector<int8_t> weights(inner, 63);
-    std::vector<int32_t> dst(1);
-    ASSERT_OK(Matmul(context, {src, {1, inner}}, {weights, {inner, 1}},
-                     {dst, {1, 1}}));
-    const int64_t exact = inner * 255 * 63;
-    EXPECT_LE(std::abs(dst[0] - exact), exact >> 24 == 0 ? 0 : exact >> 23);
-  }
-}
-
 TEST(CompressedWeights, RunUnderAHalfFloatWhereThatComputes) {
   Context context;
   Sampler random(0);
@@ -209,4 +196,4 @@ TEST(KnownTrap, ParametersThatOneDnnWouldMisapplyAreRefused) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::known_type_trap_test

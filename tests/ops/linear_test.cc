@@ -4,7 +4,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::linear_test {
 namespace {
 
 TEST(Matmul, AgreesWithPlainLoops) {
@@ -95,4 +95,4 @@ TEST(InnerProduct, AgreesWithPlainLoops) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::linear_test

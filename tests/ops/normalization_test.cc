@@ -7,7 +7,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::normalization_test {
 namespace {
 
 using Normalization = absl::Status (*)(Context&, const ConstTensor&,
@@ -56,7 +56,7 @@ void TryNormalization(Sampler& random, Context& context, Normalization op,
     fused.post_ops = {Algorithm::kRelu};
   }
   options.post_ops = fused.post_ops;
-  ASSERT_RAN(op(context, src, dst, options));
+  ASSERT_OK(op(context, src, dst, options));
   EXPECT_TRUE(dst.Matches(fused.Apply(y, {})));
 }
 
@@ -127,4 +127,4 @@ TEST(Lrn, AgreesWithPlainLoops) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::normalization_test

@@ -6,7 +6,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::quantization_test {
 namespace {
 
 using enum DataType;
@@ -40,9 +40,10 @@ struct Quantized {
   ConstTensor zero_point;
 };
 
-// Even and small, so that no CPU saturates or rounds.
-Array SafeWeights(Sampler& random, const Shape& shape) {
-  return reference::Map(random.Values(shape, -31, 31),
+// Over their whole range, or else even and small, which no CPU saturates on.
+Array AnyWeights(Sampler& random, const Shape& shape) {
+  if (random.Chance(0.7)) return random.Values(shape, -128.4, 127.4);
+  return reference::Map(random.Values(shape, -32, 32),
                         [](double x) { return 2 * std::round(x); });
 }
 
@@ -53,14 +54,14 @@ void TryInt8(Sampler& random, const Shape& src_shape,
              Op op, RealOp real_op) {
   const DataType src_type = random.Pick({kU8, kS8});
   Quantized src(random,
-                random.Values(src_shape, src_type == kU8 ? 0 : -100, 100),
+                src_type == kU8 ? random.Values(src_shape, 0, 255.4)
+                                : random.Values(src_shape, -128.4, 127.4),
                 src_type, {1}, {1});
   if (zero_points && random.Chance(0.5)) src.AddZeroPoint(random);
   Shape along(weights_shape.size(), 1);
   if (random.Chance(0.6)) along[channel_dim] = weights_shape[channel_dim];
-  const Quantized weights(random, SafeWeights(random, weights_shape), kS8,
-                          along, {along[channel_dim]},
-                          weights_shape.size() == 2);
+  const Quantized weights(random, AnyWeights(random, weights_shape), kS8, along,
+                          {along[channel_dim]}, weights_shape.size() == 2);
   Array expected = real_op(src.real, weights.real);
   Sample& bias = random.Plain(Shape{weights_shape[channel_dim]});
   expected = reference::Map(reference::AddChannelBias(expected, bias.Read()),
@@ -185,9 +186,9 @@ TEST(QuantizingReorder, AgreesWithPlainLoops) {
     Sample& scale = random.Input(random.Values(along, 0.01, 0.05));
     Sample& point = random.Plain(Array({1}, 100), kS32);
     Sample& dst = random.Output(shape, kU8);
-    ASSERT_RAN(Reorder(context, src, dst,
-                       {.quantization = {.dst_scale = scale.tensor(),
-                                         .dst_zero_point = point.tensor()}}));
+    ASSERT_OK(Reorder(context, src, dst,
+                      {.quantization = {.dst_scale = scale.tensor(),
+                                        .dst_zero_point = point.tensor()}}));
     EXPECT_TRUE(dst.Matches(Binary(
         Algorithm::kAdd, Binary(Algorithm::kDiv, src.Read(), scale.Read()),
         point.Read())));
@@ -246,4 +247,4 @@ TEST(HalfFloats, RunWhereTheCpuHasThemAndAreRefusedByNameElsewhere) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::quantization_test

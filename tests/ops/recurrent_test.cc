@@ -4,7 +4,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::recurrent_test {
 namespace {
 
 TEST(Rnn, AgreesWithPlainLoops) {
@@ -60,8 +60,8 @@ TEST(Rnn, AgreesWithPlainLoops) {
     if (final_state && lstm) options.dst_cell = cell_state;
 
     if (random.Chance(0.5)) {
-      ASSERT_RAN(Rnn(context, net.cell, src, Weights(weights),
-                     Weights(state_weights), dst, options));
+      ASSERT_OK(Rnn(context, net.cell, src, Weights(weights),
+                    Weights(state_weights), dst, options));
     } else {
       ASSERT_OK(
           Rnn(context, net.cell, src, weights, state_weights, dst, options));
@@ -73,4 +73,4 @@ TEST(Rnn, AgreesWithPlainLoops) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::recurrent_test

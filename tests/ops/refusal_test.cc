@@ -7,7 +7,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::refusal_test {
 namespace {
 
 // Each test's calls are all refused, so they must leave no trace.
@@ -193,5 +193,29 @@ TEST(Buffers, MayInterleaveWithoutTouching) {
   EXPECT_EQ(values, (std::vector<float>{1, 1, 2, 2}));
 }
 
+TEST(Buffers, AreRefusedExactlyIfTheyShareAnElement) {
+  ForEachSeed(300, [](Sampler& random, Context& context) {
+    std::vector<float> values(200);
+    const Dims dims = {random.Between(1, 4), random.Between(1, 4)};
+    std::vector<int> uses(values.size());
+    const auto view = [&] {
+      const int64_t inner = random.Between(1, 3);
+      const Dims strides = {inner * dims[1] + random.Between(0, 6), inner};
+      const int64_t start = random.Between(0, 12);
+      for (int64_t i = 0; i < dims[0] * dims[1]; ++i)
+        ++uses[start + i / dims[1] * strides[0] + i % dims[1] * inner];
+      return Tensor(std::span(values).subspan(start), dims,
+                    Layout::Strided(strides));
+    };
+    const Tensor src = view();
+    const absl::Status status = Reorder(context, src, view());
+    if (std::ranges::max(uses) > 1) {
+      EXPECT_FAILS(status, "dst overlaps src");
+    } else {
+      EXPECT_OK(status);
+    }
+  });
+}
+
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::refusal_test

@@ -12,13 +12,13 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 cp -r "$root/tests/package/consumer" .
-cp "$root"/tests/compatibility/* consumer
+cp "$root"/tests/capi/ops_main.c consumer
 awk '/^```/ && inside {exit} inside; /^```cpp/ {inside = 1}' "$root/README.md" >consumer/readme.cc
 
 quietly() { logged "$work/last.log" "$@"; }
 
 runs_the_example() {
-  [[ $("$1") == 'OK: 21 0' ]] || fail "$1 did not print what the README says"
+  [[ $("$1") == 'OK: 0 compiles' ]] || fail "$1 did not print what the README says"
 }
 
 # consume NAME CMAKE_ARGUMENT...
@@ -45,7 +45,7 @@ quietly cmake -S consumer -B c-alone -DC_ALONE=ON -DCMAKE_PREFIX_PATH="$work/unp
 quietly cmake --build c-alone
 c-alone/from_c
 read -ra flags < <(PKG_CONFIG_PATH=$(echo "$work"/unpacked/lib*/pkgconfig) pkg-config --cflags primcache_c)
-quietly "${CC:-cc}" -fsyntax-only consumer/c_0_2.c "${flags[@]}"
+quietly "${CC:-cc}" -fsyntax-only consumer/ops_main.c "${flags[@]}"
 
 say "checking: the tool, which must load nothing from the checkout"
 for place in installed unpacked; do
@@ -80,7 +80,7 @@ readelf -d "$libraries/libprimcache.so" | grep -E 'SONAME.*libprimcache\.so\.[0-
 readelf -d "$libraries/libprimcache_c.so" | grep -F '[libprimcache_c.so.1]' >/dev/null
 # The name of a template's instance comes after its return type.
 if nm -DC --defined-only "$libraries/libprimcache.so" | grep -v -E ' primcache::((From)?Name|paddle::Opaque::get)<' |
-  grep -E '^\S+ . (std::|absl::|primcache::(Key|runtime|store|ops|device|trace|process)::)' ||
+  grep -E '^\S+ . (std::|absl::|primcache::(Key|runtime|store|ops|plan|verify|sizing|weights|strategies|kernels|device|trace|process)::)' ||
   nm -D --defined-only installed/lib*/libprimcache_c.so | grep -v -i ' primcache_'; then
   fail "the above should be hidden"
 fi

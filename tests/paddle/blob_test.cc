@@ -21,7 +21,7 @@ void primcache::paddle::AppendKey(std::string* key, const TaggedList& value) {
   AppendKey(key, value.tag);
 }
 
-namespace primcache::test {
+namespace primcache::test::blob_test {
 namespace {
 
 using paddle::OneDNNContext;
@@ -247,4 +247,4 @@ TEST(ReplacingABlob, NeverLeavesAReaderWithNothing) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::blob_test

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 
 #include "examples/paddle_style/kernels.h"
 #include "primcache/primcache.h"
@@ -7,7 +8,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::handler_test {
 namespace {
 
 using paddle::OneDNNContext;
@@ -26,7 +27,8 @@ testing::AssertionResult Near(const std::vector<float>& actual,
 // The filter is the same for every seed.
 void ExpectConv2d(const OneDNNContext& dev_ctx, int seed, int64_t width,
                   const std::string& activation,
-                  const std::function<double(double)>& function) {
+                  const std::function<double(double)>& function,
+                  float alpha = 0, float beta = 0) {
   const double least = activation == "sqrt" ? 0 : -1;
   const Array filter = Sampler(0).Values({10, 3, 3, 3}, least, 1);
   const Array input = Sampler(seed).Values({1, 3, 5, width}, 3 * least, 3);
@@ -36,7 +38,9 @@ void ExpectConv2d(const OneDNNContext& dev_ctx, int seed, int64_t width,
        .input_dims = input.shape,
        .filter_dims = filter.shape,
        .paddings = {1, 1},
-       .fuse_activation = activation});
+       .fuse_activation = activation,
+       .fuse_alpha = alpha,
+       .fuse_beta = beta});
   EXPECT_TRUE(Near(
       output,
       reference::Map(reference::Convolution(
@@ -62,7 +66,7 @@ TEST(FusedActivation, EachNameIsPaddlesFormula) {
       {"", [](double x) { return x; }},
       {"relu", [](double x) { return std::max(x, 0.0); }},
       {"abs", [](double x) { return std::abs(x); }},
-      {"clip", [](double x) { return x; }},
+      {"clip", [](double x) { return std::clamp(x, -1.0, 2.0); }},
       {"gelu", gelu},
       {"gelu_erf", gelu},
       {"gelu_tanh",
@@ -83,8 +87,14 @@ TEST(FusedActivation, EachNameIsPaddlesFormula) {
        [](double x) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }}};
   Context context;
   const OneDNNContext dev_ctx(context);
+  // As Paddle passes them.
+  std::map<std::string, std::pair<float, float>> numbers = {
+      {"clip", {-1, 2}},         {"hard_sigmoid", {0.2, 0.5}},
+      {"leaky_relu", {0.02, 0}}, {"relu6", {0, 6}},
+      {"swish", {1, 0}},         {"hard_swish", {1.0 / 6, 0.5}}};
   for (const auto& [name, formula] : formulas)
-    ExpectConv2d(dev_ctx, 1, 6, name, formula);
+    ExpectConv2d(dev_ctx, 1, 6, name, formula, numbers[name].first,
+                 numbers[name].second);
 }
 
 TEST(FusedActivation, TakesItsParametersAndRefusesAnUnknownName) {
@@ -92,18 +102,16 @@ TEST(FusedActivation, TakesItsParametersAndRefusesAnUnknownName) {
   const OneDNNContext dev_ctx(context);
   const std::vector<float> input = {-5, 5};
   const std::vector<float> filter = {1};
-  const auto apply = [&](const char* name, float alpha,
-                         std::optional<float> beta) {
+  const auto apply = [&](const char* name, float alpha, float beta) {
     return examples::Conv2dKernel(
         dev_ctx, input.data(), filter.data(),
         {"w", {1, 1, 1, 2}, {1, 1, 1, 1}, {1, 1}, {0, 0}, name, alpha, beta});
   };
   EXPECT_EQ(apply("clip", -1, 2), (std::vector<float>{-1, 2}));
-  EXPECT_EQ(apply("relu6", 3, {}), (std::vector<float>{0, 3}));
-  EXPECT_EQ(apply("relu6", 3, 0), (std::vector<float>{0, 3}));
+  EXPECT_THROW(apply("relu6", 3, 0), paddle::Error);
   EXPECT_EQ(apply("relu6", 0, 3), (std::vector<float>{0, 3}));
-  EXPECT_EQ(apply("relu6", 0, 6), (std::vector<float>{0, 5}));
-  EXPECT_THROW(apply("selu", 0, {}), paddle::Error);
+  EXPECT_EQ(apply("relu6", 0, 0), (std::vector<float>{0, 5}));
+  EXPECT_THROW(apply("selu", 0, 0), paddle::Error);
 }
 
 TEST(Handler, CompilesAndPacksOnce) {
@@ -221,4 +229,4 @@ TEST(Handler, MisuseThrows) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::handler_test

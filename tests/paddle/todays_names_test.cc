@@ -10,7 +10,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::todays_names_test {
 namespace {
 
 using paddle::MemoryPointer;
@@ -265,4 +265,4 @@ TEST_F(TodaysPaddle, AnActivationComesFromTheThreadsAttributes) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::todays_names_test

@@ -3,11 +3,18 @@ target_link_libraries(life_ways PRIVATE primcache)
 target_compile_options(life_ways PRIVATE -O0)
 primcache_program(life_test $<TARGET_OBJECTS:life_ways>)
 foreach(way fork-after-parallel-work fork-during-look-ups fork-during-a-stuck-factory
-            fork-with-a-loader exit-with-a-full-cache exit-with-a-handle-in-a-static
+            fork-while-an-owner-waits fork-with-a-loader exit-with-a-full-cache exit-with-a-handle-in-a-static
             exit-while-a-thread-compiles fork-with-compiles-pending exit-with-compiles-pending)
   add_test(NAME Life.${way} COMMAND life_test ${way})
   list(APPEND life_tests Life.${way})
 endforeach()
+
+if(PRIMCACHE_ONEDNN_THREADS STREQUAL "OMP")
+  add_test(NAME Life.fork-with-an-older-openmp
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/process/older_openmp.sh $<TARGET_FILE:life_test> fork-after-parallel-work)
+  set_tests_properties(Life.fork-with-an-older-openmp PROPERTIES SKIP_RETURN_CODE 77)
+  list(APPEND life_tests Life.fork-with-an-older-openmp)
+endif()
 
 add_library(life_module MODULE $<TARGET_OBJECTS:life_ways>)
 target_link_libraries(life_module PRIVATE primcache)

@@ -10,6 +10,7 @@
 #include <future>
 #include <iostream>
 #include <map>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -122,6 +123,30 @@ void ForkDuringAStuckFactory() {
   Require(Multiply(context, 1).ok(), "parent");
 }
 
+// As with Python's lock, which a thread holds while it forks.
+void ForkWhileAnOwnerWaitsForTheHost() {
+  Context context;
+  std::mutex hosts;
+  std::promise<void> releasing;
+  std::unique_lock hold(hosts);
+  const std::jthread packer([&] {
+    const std::vector<float> ones(size_t{32} * 32 * 9, 1);
+    std::vector<float> dst(32);
+    const Weights weights = Weights::HandOver(
+        {ones, {32, 32, 3, 3}}, {ones.data(), [&](const void*) {
+                                   releasing.set_value();
+                                   const std::lock_guard wait(hosts);
+                                 }});
+    Require(Convolution(context, {ones, {1, 32, 3, 3}, Layout::ChannelsLast()},
+                        weights, {dst, {1, 32, 1, 1}})
+                .ok(),
+            "op");
+  });
+  releasing.get_future().wait();
+  InChild([&] { Require(WorksInChild(context, 5), "child"); });
+  hold.unlock();
+}
+
 void ForkWithALoader() {
   Context context;
   auto loader = std::make_unique<PrefetchLoader>(
@@ -213,7 +238,7 @@ struct Statics {
   absl::Status Rectify(int64_t size) const {
     std::vector<float> values(size);
     return Eltwise(*context, {values, {size}}, {values, {size}},
-                   Algorithm::kRelu);
+                   Algorithm::kAbs);
   }
 
   std::unique_ptr<Context> context;
@@ -234,8 +259,8 @@ void ExitWhileAThreadCompiles() {
 }
 
 void ExitWithAHandleInAStatic() {
-  statics.context =
-      std::make_unique<Context>(Options{.take_over_onednn_cache = true});
+  statics.context = std::make_unique<Context>(
+      Options{.take_over_onednn_cache = true, .shapes = Shapes::kExact});
   Require(Multiply(*statics.context, 3).ok() && statics.Rectify(3).ok() &&
               statics.Convolve().ok(),
           "op");
@@ -265,6 +290,7 @@ int main(int argc, char** argv) {
       {"fork-after-parallel-work", ForkAfterParallelWork},
       {"fork-during-look-ups", ForkDuringLookUps},
       {"fork-during-a-stuck-factory", ForkDuringAStuckFactory},
+      {"fork-while-an-owner-waits", ForkWhileAnOwnerWaitsForTheHost},
       {"fork-with-a-loader", ForkWithALoader},
       {"fork-with-compiles-pending", ForkWithCompilesPending},
       {"exit-with-compiles-pending", ExitWithCompilesPending},

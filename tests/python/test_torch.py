@@ -47,15 +47,6 @@ def both(model, **options):
     return optimize(copy.deepcopy(model.eval()), **options), model
 
 
-class Attention(nn.Module):
-    def __init__(self, **options):
-        super().__init__()
-        self.options = options
-
-    def forward(self, *tensors):
-        return functional.scaled_dot_product_attention(*tensors, **self.options)
-
-
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -84,11 +75,11 @@ def image():
     [
         (nn.Linear(7, 5), (2, 3, 7)),
         (nn.Linear(32, 48, bias=False), (32,)),
-        (nn.Linear(7, 5), (0, 7)),
+        (nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2), (2, 4, 5, 3)),
         (nn.Conv1d(4, 6, 3, 2, 1), (2, 4, 9)),
         (nn.Conv2d(6, 9, (3, 2), (2, 1), (1, 0), (1, 2), groups=3), (2, 6, 9, 8)),
-        (nn.Conv2d(8, 8, (2, 4), padding="same", groups=8), (1, 8, 5, 6)),
-        (nn.Conv2d(1, 4, 1, padding="valid"), (1, 1, 5, 6)),
+        (nn.Conv2d(8, 8, (3, 5), padding="same", groups=8), (1, 8, 5, 6)),
+        (nn.Conv2d(1, 4, 1, padding="valid"), (2, 1, 5, 6)),
         (nn.Conv3d(2, 3, 2), (1, 2, 4, 3, 5)),
         (nn.LSTM(5, 6), (4, 2, 5)),
         (nn.LSTM(5, 6, 3, bias=False, batch_first=True, bidirectional=True), (4, 2, 5)),
@@ -100,7 +91,7 @@ def test_a_layer_gives_pytorchs_result_and_layout(layer, shape):
     for x in torch.randn(shape), torch.randn(*shape, 2)[..., 1]:
         got, expected = ours(x), theirs(x)
         close(got, expected)
-        assert isinstance(got, tuple) or got.is_contiguous()
+        assert isinstance(got, tuple) or got.stride() == expected.stride()
     assert calls(ours) >= 2
 
 
@@ -109,29 +100,7 @@ def test_an_lstm_takes_its_state():
     x, state = torch.randn(3, 2, 5), (torch.randn(4, 2, 6), torch.randn(4, 2, 6))
     close(ours(x, state), theirs(x, state))
     close(ours(input=x, hx=state), theirs(x, state))
-    assert calls(ours) == 4
-
-
-@pytest.mark.parametrize(
-    ("options", "keys", "heads", "taken"),
-    [
-        ({"scale": 0.5}, 9, 4, True),
-        ({"is_causal": True}, 5, 4, True),
-        ({"is_causal": True}, 9, 4, False),
-        ({"enable_gqa": True}, 9, 2, True),
-        ({"attn_mask": torch.randn(5, 9)}, 9, 4, True),
-        ({"attn_mask": torch.rand(2, 1, 5, 9) > 0.3}, 9, 4, True),
-        ({}, 9, 1, False),
-    ],
-)
-def test_attention(options, keys, heads, taken):
-    ours, theirs = both(Attention(**options))
-    tensors = (
-        torch.randn(2, 5, 4, 8).transpose(1, 2),
-        *torch.randn(2, 2, heads, keys, 8),
-    )
-    close(ours(*tensors), theirs(*tensors))
-    assert calls(ours) == taken
+    assert calls(ours) == 1
 
 
 def test_chains_are_fused_and_a_view_still_works():
@@ -139,7 +108,7 @@ def test_chains_are_fused_and_a_view_still_works():
     x = image()
     with primcache.Profiler() as profiler:
         close(ours(x), theirs(x))
-    assert notes(ours)["conv"] == "with batch_norm, add, relu"
+    assert notes(ours)["stem.0"] == "with BatchNorm2d, ReLU"
     assert notes(ours)["stem.1"] == "fused into 0"
     assert "post_op=binary_add" in profiler.table()
     assert calls(ours) == 3
@@ -171,7 +140,9 @@ def test_chains_are_fused_and_a_view_still_works():
         lambda net: net.norm.train(),
         lambda net: net.train(),
         lambda net: net.share_memory(),
-        lambda net: net.to(memory_format=torch.channels_last).stem,
+        lambda net: net.head.weight.detach().numpy().fill(0.5),
+        lambda net: net.conv.weight.data[:, 3:].zero_(),
+        lambda net: setattr(net.conv, "_conv_forward", lambda x, *_: x),
         lambda net: prune.l1_unstructured(net.conv, "weight", 0.5),
         lambda net: parametrizations.weight_norm(net.head),
         lambda net: net.norm.register_forward_hook(lambda _, x, y: y + 1),
@@ -185,12 +156,10 @@ def test_it_follows_a_change_to_the_model(change):
     ours(x)
     change(ours)
     change(theirs)
-    # The plain model's view() cannot take channels-last.
-    theirs.to(memory_format=torch.contiguous_format)
     torch.testing.assert_close(ours(x), theirs(x), rtol=1e-4, atol=1e-4)
 
 
-def test_what_a_trace_cannot_see_is_left_alone():
+def test_a_models_own_code_runs_as_written():
     seen = []
 
     class Noting(Net):
@@ -255,19 +224,20 @@ def test_packed_weights_go_with_the_model():
     assert context.stats()["weights"]["bytes"] == 0
 
 
-@pytest.mark.parametrize("inference", [False, True])
-def test_tensors_that_are_mapped_at_odd_addresses_are_taken(inference):
-    def odd(tensor):
-        memory = bytearray(1 + tensor.nbytes)
-        moved = torch.frombuffer(memory, dtype=tensor.dtype, offset=1)
-        return moved.view(tensor.shape).copy_(tensor)
+def test_parameters_that_others_can_write_to_are_never_stale():
+    theirs, memory = nn.Linear(8, 4), bytearray(4 * 8 * 4)
+    theirs.weight.data = torch.frombuffer(memory, dtype=torch.float32).view(4, 8)
+    ours, x = optimize(copy.copy(theirs)), torch.ones(2, 8)
+    ours(x)
+    memory[3] = 0x40
+    close(ours(x), theirs(x))
+    assert "could not be seen" in str(explain(ours))
 
-    theirs = Net().eval()
-    with torch.inference_mode(inference), torch.no_grad():
-        ours = copy.deepcopy(theirs)
-        state = {name: odd(tensor) for name, tensor in theirs.state_dict().items()}
-        ours.load_state_dict(state, assign=True)
-    assert ours.conv.weight.data_ptr() % 4 != 0
+
+def test_a_mapped_checkpoint_is_taken(tmp_path):
+    theirs, ours = Net().eval(), Net().eval()
+    torch.save(theirs.state_dict(), tmp_path / "net")
+    ours.load_state_dict(torch.load(tmp_path / "net", mmap=True), assign=True)
     x = image()
     close(optimize(ours)(x), theirs(x))
     assert calls(ours) == 3
@@ -292,7 +262,7 @@ def test_what_it_cannot_run_runs_in_pytorch():
             model(x).sum().backward()
     close(ours.conv.weight.grad, theirs.conv.weight.grad)
     assert "gradients" in notes(ours)["conv"]
-    with torch.autocast("cpu"):
+    with torch.autocast("cpu", torch.float16):
         assert torch.equal(ours(x), theirs(x))
     if hasattr(torch.jit, "trace"):
         close(torch.jit.trace(ours, x, check_trace=False)(2 * x), theirs(2 * x))
@@ -315,11 +285,11 @@ def test_explain_gives_a_reason_for_each_layer_that_is_not_taken():
 
     model = optimize(
         nn.Sequential(
-            Own(2, 2), nn.GRU(2, 2), nn.LSTM(2, 4, proj_size=2), nn.Linear(2, 2)
+            Own(2, 2), nn.GRU(2, 2), nn.Linear(2, 2).double(), nn.Linear(2, 2)
         )
     )
     assert [layer.taken for layer in explain(model)] == [False, False, False, True]
-    for phrase in "forward() of its own", "kind of layer", "projection":
+    for phrase in "forward() of its own", "kind of layer", "float64":
         assert phrase in str(explain(model))
 
 
@@ -352,7 +322,7 @@ def test_the_ops_survive_export_and_compile():
         )
         assert "primcache.linear" in str(exported.graph)
         assert "primcache.convolution" in str(exported.graph)
-    compiled = torch.compile(ours, fullgraph=True, dynamic=True)
+    compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
     for model in exported.module(), compiled:
         for size in 3, 5:
             x, before = torch.randn(size, 3, 6, 6), context_of(ours).stats()["total"]
@@ -436,3 +406,38 @@ def test_a_linear_layer_notices_each_change_after_its_usual_calls():
     with torch.no_grad():
         ours.double(), theirs.double()
         check(x.double())
+
+
+def test_handed_over_weights_come_back_exactly_and_refuse_writes():
+    ours, theirs = both(Net(), hand_over=True)
+    x = image()
+    close(ours(x), theirs(x))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+    with pytest.raises(primcache.Error, match="undo"):
+        ours.head.weight.mul_(2)
+    assert torch.equal(undo(ours).head.weight, theirs.head.weight)
+
+
+def test_a_bf16_model_gives_bf16():
+    ours, theirs = both(Net().bfloat16())
+    x = image().bfloat16()
+    torch.testing.assert_close(ours(x), theirs(x), rtol=0.02, atol=0.02)
+    assert calls(ours) == 3
+
+
+def test_exclude_a_shared_context_and_compare():
+    context = primcache.Context()
+    ours, _ = both(Net(), context=context, exclude=["stem*"])
+    assert context_of(ours) is context
+    assert [layer.name for layer in explain(ours) if layer.taken] == ["conv", "head"]
+    assert primcache.torch.compare(ours, image()).largest_difference < 2e-5
+    with pytest.warns(UserWarning, match="takes nothing"):
+        optimize(nn.GRU(2, 2))
+
+
+@pytest.mark.parametrize(("place", "name"), [(functional, "relu"), (torch, "relu_")])
+def test_a_patched_activation_is_not_fused(place, name, monkeypatch):
+    ours, theirs = both(Net())
+    monkeypatch.setattr(place, name, functional.silu)
+    x = image()
+    close(ours(x), theirs(x))

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGE = Path(primcache.__file__).resolve().parent
 BLOCKS = [
     match
-    for page in (ROOT / "README.md", ROOT / "docs/python.md")
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     for match in re.findall(
         r"```python\n(.*?)```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL
     )
@@ -45,24 +45,33 @@ def test_it_loads_nothing_from_where_it_was_built():
 
 
 def test_no_symbol_of_its_onednn_can_clash():
-    for library in [*PACKAGE.glob("_native*.so"), *PACKAGE.glob("bundled/*dnnl*")]:
+    for library in [
+        *PACKAGE.glob("bundled/*_primcache.*"),
+        *PACKAGE.glob("bundled/*dnnl*"),
+    ]:
         names = [line.split()[-1] for line in output("nm", "-D", library).splitlines()]
         ours = [name for name in names if "dnnl" in name]
         assert ours
-        assert all(name.startswith("primcache_") for name in ours)
+        assert all(
+            name.startswith(("primcache_", "_ZN9primcache", "_ZNK9primcache"))
+            for name in ours
+        )
 
 
 def test_it_ships_types_and_licences():
     assert (PACKAGE / "py.typed").exists()
     assert (PACKAGE / "_native.pyi").exists()
-    assert list((PACKAGE / "bundled/licences/onednn").iterdir())
+    for name in "onednn", "nanobind", "ittapi", "libhwy", "onnxruntime-cpp":
+        assert list((PACKAGE / "bundled/licences" / name).iterdir())
+    assert (
+        "GENERAL PUBLIC" in (PACKAGE / "bundled/licences/libgomp/COPYING3").read_text()
+    )
+    assert not list(PACKAGE.glob("bundled/*crypto*"))
 
 
 @pytest.mark.parametrize(("program", "printed"), BLOCKS, ids=range(len(BLOCKS)))
 def test_the_manuals_programs_print_what_it_says(
     program, printed, tmp_path, monkeypatch
 ):
-    if "torch" in program:
-        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     assert output(sys.executable, "-c", program) == printed

@@ -46,7 +46,7 @@ int main() {
                               dnnl::memory::format_tag::ab);
   };
   dnnl::post_ops relu;
-  relu.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+  relu.append_eltwise(dnnl::algorithm::eltwise_relu, 0.5F, 0);
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(relu);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -69,18 +69,21 @@ int main() {
           dnnl_success;
   });
 
-  primcache::Context context;
-  for (primcache::SessionId id : {0, 7, -1}) {
+  primcache::Context exact({.shapes = primcache::Shapes::kExact});
+  primcache::Context shared({.shapes = primcache::Shapes::kShared});
+  for (primcache::SessionId id : {0, 7, -1, 8}) {
+    primcache::Context& context = id == 8 ? shared : exact;
     const primcache::SessionScope scope(id);
     primcache::set_cur_input_shape("a shape too long for a short string");
     const int ours = AllocationsOf([&] {
       ok &= primcache::Matmul(context, {src, {1, 64}}, {weights, {64, 64}},
-                              {dst, {1, 64}}, {.post_ops = {Algorithm::kRelu}})
+                              {dst, {1, 64}},
+                              {.post_ops = {{Algorithm::kRelu, 0.5F}}})
                 .ok();
     });
     std::cout << "session " << id << ": " << ours
               << " allocations; by hand: " << by_hand << '\n';
-    ok &= ours == by_hand;
+    ok &= ours == (id == 8 ? 0 : by_hand);
   }
   return ok && by_hand > 0 ? 0 : 1;
 }

@@ -7,7 +7,7 @@
 #include "support/status.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::background_test {
 namespace {
 
 const Options kInBackground = {.compile_in_background = true};
@@ -141,4 +141,4 @@ TEST(Background, IsKeptForWorkInFlight) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::background_test

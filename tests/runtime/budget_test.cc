@@ -7,7 +7,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::budget_test {
 namespace {
 
 constexpr size_t kMebibyte = size_t{1} << 20;
@@ -28,8 +28,7 @@ TEST(Budget, IsBoundedByDefault) {
 }
 
 TEST(Budget, HoldsOverNewShapesAndKeepsTheHotOne) {
-  Context context(
-      {.budget_bytes = 8 * kMebibyte, .take_over_onednn_cache = true});
+  Context context({.budget_bytes = 8 * kMebibyte});
   const std::vector<float> values(size_t{3} * 3 * 5002, 1);
   std::vector<float> dst(size_t{16} * 5000);
   const auto convolve = [&](int64_t width) {
@@ -119,7 +118,8 @@ TEST(DropSession, ReturnsItsBytesAndCostsOthersNoMiss) {
   context.DropSession(2);
   run(1, 10);
   const Stats after = context.GetStats();
-  EXPECT_EQ(after.bytes.total(), before.bytes.total());
+  EXPECT_EQ(after.bytes.total() - after.bytes.onednn_cache,
+            before.bytes.total() - before.bytes.onednn_cache);
   EXPECT_EQ(after.bytes.pinned, 0);
   EXPECT_EQ(after.by_session.at(1).counters.misses, 10);
 }
@@ -139,40 +139,6 @@ TEST(PinnedBytes, AreWhatAHandleKeepsPastEviction) {
   EXPECT_EQ(context.GetStats().bytes.pinned, bytes);
   handle = absl::CancelledError();
   EXPECT_EQ(context.GetStats().bytes.pinned, 0);
-}
-
-TEST(OneDnnCache, IsLeftAloneAndReportedUnlessTakenOver) {
-  dnnl::set_primitive_cache_capacity(77);
-  Context guest({.capacity = 8});
-  EXPECT_EQ(guest.GetStats().onednn_cache_capacity, 77);
-  EXPECT_TRUE(guest.GetStats().onednn_cache_undercuts_budget);
-  {
-    const Variable take_over("PRIMCACHE_TAKE_OVER_ONEDNN_CACHE", "1");
-    auto first = std::make_unique<Context>();
-    const Context second;
-    first.reset();
-    EXPECT_EQ(dnnl::get_primitive_cache_capacity(), 0);
-    EXPECT_FALSE(guest.GetStats().onednn_cache_undercuts_budget);
-  }
-  EXPECT_EQ(dnnl::get_primitive_cache_capacity(), 77);
-}
-
-TEST(OneDnnCache, ADeepClearEmptiesItToo) {
-  Context context({.capacity = 8});
-  for (int size = 1; size <= 2000; ++size) ASSERT_TRUE(RunRelu(context, size));
-  // oneDNN does not report its size, but its log says whether it hit.
-  const auto onednn_hits_after = [&](ClearDepth depth) {
-    context.Clear(depth);
-    dnnl::set_verbose(2);
-    testing::internal::CaptureStdout();
-    EXPECT_TRUE(RunRelu(context, 2000));
-    dnnl::set_verbose(0);
-    return testing::internal::GetCapturedStdout().find("create:cache_hit") !=
-           std::string::npos;
-  };
-  EXPECT_TRUE(onednn_hits_after(ClearDepth::kContext));
-  EXPECT_FALSE(onednn_hits_after(ClearDepth::kWithOneDnnCache));
-  EXPECT_GT(context.GetStats().onednn_cache_capacity, 0);
 }
 
 TEST(ParseByteSize, ReadsSizesAsPeopleWriteThem) {
@@ -207,4 +173,4 @@ TEST(PinnedBytes, IncludeAScratchpadThatWorkInFlightHolds) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::budget_test

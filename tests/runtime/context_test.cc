@@ -10,7 +10,7 @@
 #include "support/status.h"
 #include "tbb/task_arena.h"
 
-namespace primcache::test {
+namespace primcache::test::context_test {
 namespace {
 
 TEST(Capacity, BoundsThePrimitives) {
@@ -130,4 +130,4 @@ TEST(ThreadCount, IsPartOfTheKey) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::context_test

@@ -10,7 +10,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::custom_test {
 namespace {
 
 // y = factor * x, over four floats.
@@ -166,4 +166,4 @@ TEST(CallerMade, ACompileThatBeganBeforeAClearOrDropIsNotCached) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::custom_test

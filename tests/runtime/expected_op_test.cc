@@ -11,7 +11,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::expected_op_test {
 namespace {
 
 // Runs `call` until it is what follows itself.
@@ -94,4 +94,4 @@ TEST(ExpectedOp, HasItsBuffersCheckedToTheLastElement) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::expected_op_test

@@ -10,14 +10,14 @@
 #include "absl/strings/str_replace.h"
 #include "primcache/primcache.h"
 #include "primcache/profiler.h"
-#include "runtime/packed_file.h"
 #include "support/reference.h"
 #include "support/sample.h"
 #include "support/scenario.h"
 #include "support/shell.h"
 #include "support/status.h"
+#include "weights/packed_file.h"
 
-namespace primcache::test {
+namespace primcache::test::held_once_test {
 namespace {
 
 constexpr int64_t kSide = 32;
@@ -212,6 +212,84 @@ TEST_F(PackedFile, OneThatIsStaleForeignOrDamagedIsPackedAgain) {
   }
 }
 
+TEST_F(PackedFile, GetsTheKeptCopiesThatHaveLeftTheCache) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
+  Context context({.packed_file = path_});
+  auto filter = std::make_unique<Filter>(2);
+  const Filter plain(3, /*hand_over=*/false);
+  EXPECT_TRUE(filter->Run(context));
+  EXPECT_TRUE(plain.Run(context));
+  context.SetWeightBudget(0);
+  EXPECT_GE(context.GetStats().weights.kept_bytes, kBytes);
+  context.Clear();
+  EXPECT_GE(context.GetStats().weights.kept_bytes, kBytes);
+  ASSERT_OK(context.SavePackedWeights());
+  EXPECT_EQ(Serve(2).packs, 0U);
+  filter.reset();
+  EXPECT_EQ(context.GetStats().weights.kept_bytes, 0U);
+}
+
+TEST_F(PackedFile, IsWrittenAgainIfItWasReplacedSinceTheLastSave) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
+  Context context({.packed_file = path_});
+  const Filter filter(1);
+  EXPECT_TRUE(filter.Run(context));
+  ASSERT_OK(context.SavePackedWeights());
+  const std::string good = folder_.Read("packed");
+  for (const std::string& bad :
+       {good.substr(0, 100), good.substr(0, good.size() - 2) + "??"}) {
+    std::filesystem::rename(folder_.Write("new", bad), path_);
+    ASSERT_OK(context.SavePackedWeights());
+    EXPECT_TRUE(folder_.Read("packed") == good);
+  }
+}
+
+TEST_F(PackedFile, KeepsTheWeightsOfModelsThatSaveAtOnce) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
+  OnThreads(4, [&](int model) {
+    Context context(
+        {.on_file_error = [](const absl::Status&) {}, .packed_file = path_});
+    const Filter filter(model);
+    EXPECT_TRUE(filter.Run(context));
+    EXPECT_OK(context.SavePackedWeights());
+  });
+  for (int model = 0; model < 4; ++model) EXPECT_EQ(Serve(model).packs, 0U);
+}
+
+TEST_F(PackedFile, DropsWeightsThatEightSavesHaveLacked) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
+  for (int version = 1; version <= 9; ++version) Serve(version);
+  EXPECT_EQ(Serve(2, /*saves=*/false).packs, 0U);
+  EXPECT_EQ(Serve(1, /*saves=*/false).packs, 1U);
+
+  // One context's saves count once for others' weights, and each for its own.
+  Context context(
+      {.on_file_error = [](const absl::Status&) {}, .packed_file = path_});
+  for (int version = 10; version <= 18; ++version) {
+    const Filter filter(version);
+    EXPECT_TRUE(filter.Run(context));
+    ASSERT_OK(context.SavePackedWeights());
+  }
+  for (int kept : {3, 11}) EXPECT_EQ(Serve(kept, /*saves=*/false).packs, 0U);
+  for (int gone : {2, 10}) EXPECT_EQ(Serve(gone, /*saves=*/false).packs, 1U);
+}
+
+TEST_F(PackedFile, AndTheDumpFolderStayWhereTheyWereWhenTheProcessMoves) {
+  if (Context().device().asynchronous()) GTEST_SKIP() << "it maps no file";
+  const std::filesystem::path home = std::filesystem::current_path();
+  std::filesystem::current_path(folder_.Path(""));
+  Context context({.dump = DumpOptions{.level = 3,
+                                       .directory = "dumps",
+                                       .sink = [](auto&&...) {}},
+                   .packed_file = "packed"});
+  std::filesystem::current_path(home);
+  const Filter filter(2);
+  EXPECT_TRUE(filter.Run(context));
+  ASSERT_OK(context.SavePackedWeights());
+  EXPECT_EQ(Serve(2).packs, 0U);
+  EXPECT_TRUE(std::filesystem::exists(folder_.Path("dumps")));
+}
+
 TEST_F(PackedFile, AnotherSortOfFileIsNeverOverwritten) {
   folder_.Write("packed", "a model");
   EXPECT_EQ(Serve(1, /*saves=*/false).packs, 1U);
@@ -244,7 +322,7 @@ TEST_F(PackedFile, OfVersion1IsRead) {
       absl::StrReplaceAll(file.substr(0, kHeaderBytes),
                           {{maker(file), maker(folder_.Read("packed"))}});
   header.resize(kHeaderBytes);
-  runtime::PackedFile opened(
+  weights::PackedFile opened(
       folder_.Write("old", file.replace(0, kHeaderBytes, header)),
       [](const absl::Status& error) { ADD_FAILURE() << error; });
   const std::vector<float> values(size_t{16} * 16 * 9, 0.5F);
@@ -267,4 +345,4 @@ TEST_F(PackedFile, MayBeReplacedWhileItIsMapped) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::held_once_test

@@ -12,7 +12,7 @@
 #include "support/status.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::inspect_test {
 namespace {
 
 // A reorder of a transposed tensor, which needs a reorder of its own to be
@@ -233,4 +233,4 @@ TEST(Inspection, CanBeSwitchedBesideRunningThreads) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::inspect_test

@@ -8,7 +8,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::key_test {
 namespace {
 
 struct Variation {
@@ -132,4 +132,4 @@ TEST(Describe, ResolvesAnyToLayoutsThatRunWithoutCopies) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::key_test

@@ -15,7 +15,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::mistake_test {
 namespace {
 
 template <typename Values>
@@ -103,4 +103,4 @@ TEST(APipeThatNobodyReads, IsAnErrorAndNoHang) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::mistake_test

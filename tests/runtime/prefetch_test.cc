@@ -10,7 +10,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::prefetch_test {
 namespace {
 
 using Loaded = absl::StatusOr<std::optional<std::vector<ConstTensor>>>;
@@ -147,4 +147,4 @@ TEST(Prefetch, AnEmptySourceAndLeavingEarlyAreClean) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::prefetch_test

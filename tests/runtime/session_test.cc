@@ -6,7 +6,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::session_test {
 namespace {
 
 constexpr SessionId kEachKind[] = {kDefaultSession, 7, kClearingSession};
@@ -219,4 +219,4 @@ TEST(EverySession, ModelsWithEqualShapesKeepTheirOwnResults) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::session_test

@@ -15,7 +15,7 @@
 #include "support/status.h"
 #include "tbb/task_arena.h"
 
-namespace primcache::test {
+namespace primcache::test::snapshot_test {
 namespace {
 
 using cli::Json;
@@ -142,4 +142,4 @@ TEST(APipe, ThatNobodyReadsIsAnErrorAndNoWait) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::snapshot_test

@@ -14,7 +14,7 @@
 #include "support/status.h"
 #include "tbb/task_arena.h"
 
-namespace primcache::test {
+namespace primcache::test::warm_up_test {
 namespace {
 
 constexpr std::string_view kMatmul =
@@ -252,6 +252,28 @@ TEST(KeptManifest, KeepsOpsThatHaveLeftTheCache) {
   EXPECT_EQ(folder.Read("manifest"), Matmuls(1).Text());
 }
 
+TEST(KeptManifest, HoldsTheOpsOfEveryContextThatSavesToIt) {
+  const Folder folder;
+  const Options options = {.manifest = folder.Path("manifest")};
+  const auto expect = [&](std::initializer_list<std::pair<int, int>> uses) {
+    Manifest expected;
+    for (const auto& [rows, count] : uses) expected.Add(MatmulOf(rows), count);
+    EXPECT_EQ(folder.Read("manifest"), expected.Text());
+  };
+  {
+    Context first(options);
+    Context second(options);
+    for (int rows : {1, 3}) EXPECT_TRUE(RunMatmul(first, rows));
+    for (int rows : {2, 3}) EXPECT_TRUE(RunMatmul(second, rows));
+  }
+  expect({{1, 1}, {2, 1}, {3, 2}});
+  {
+    Context another_model(options);
+    EXPECT_TRUE(RunMatmul(another_model, 4));
+  }
+  expect({{1, 1}, {2, 1}, {3, 2}, {4, 1}});
+}
+
 TEST(KeptManifest, ThatCannotBeReadIsReportedAndLeftAlone) {
   const Folder folder;
   absl::Status error;
@@ -306,4 +328,4 @@ TEST(KeptManifest, ForgetsOpsThatNoRunUses) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::warm_up_test

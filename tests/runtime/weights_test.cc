@@ -8,7 +8,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::weights_test {
 namespace {
 
 constexpr int64_t kSide = 64;
@@ -194,4 +194,4 @@ TEST(Weights, MisuseIsNamed) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::weights_test

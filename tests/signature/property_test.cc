@@ -7,7 +7,7 @@
 #include "support/every_op.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::property_test {
 namespace {
 
 template <typename Enum>
@@ -158,4 +158,4 @@ TEST(EveryOp, ANeighbourIsDescribedOrRefusedByName) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::property_test

@@ -5,7 +5,7 @@
 #include "support/shell.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::text_test {
 namespace {
 
 TEST(TextForm, IsWhatTheManualSays) {
@@ -72,4 +72,4 @@ TEST(ByteSize, CountsPaddingAndGapsButNotTheGapAtTheEnd) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::text_test

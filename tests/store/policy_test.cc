@@ -11,7 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "support/shell.h"
 
-namespace primcache::test {
+namespace primcache::test::policy_test {
 namespace {
 
 using Trace = std::vector<uint64_t>;
@@ -161,4 +161,4 @@ TEST(SharedLogs, ThePolicyBeatsLruAndIsNeverMuchWorse) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::policy_test

@@ -10,7 +10,7 @@
 #include "support/scenario.h"
 #include "support/status.h"
 
-namespace primcache::test {
+namespace primcache::test::store_test {
 namespace {
 
 struct Number : store::Value {
@@ -142,4 +142,4 @@ TEST(Store, AThreadThatIsMakingAValueMayBeAskedForItAgain) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::store_test

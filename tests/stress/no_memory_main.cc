@@ -112,10 +112,13 @@ Call Checked(
   };
 }
 
-void FailEach(const Call& call, SessionId session) {
+void FailEach(const Call& call, SessionId session,
+              Shapes shapes = Shapes::kExact) {
   const SessionScope scope(session);
   for (int count = 0;; ++count) {
-    Context context({.capacity = 1, .take_over_onednn_cache = true});
+    Context context({.capacity = shapes == Shapes::kExact ? 1 : 8,
+                     .take_over_onednn_cache = true,
+                     .shapes = shapes});
     // So that in every other trial the call evicts, and in the rest it is the
     // thread's first.
     std::array<float, 1> other = {};
@@ -166,6 +169,7 @@ void FailAll() {
   for (const bool keeps_failing : {false, true}) {
     persistent = keeps_failing;
     FailEach(convolution, kDefaultSession);
+    FailEach(convolution, kDefaultSession, Shapes::kAdaptive);
     FailEach(own, 7);
     FailEach(eltwise, kClearingSession);
     Require(Profiler::Instance().Start().ok(), "start");

@@ -29,11 +29,7 @@ std::vector<Signature> EveryOp() {
       "mean=f32:3 variance=f32:3 epsilon=1e-05",
       "layer_normalization src=f32:2x6 dst=f32:2x6 scale=f32:6 shift=f32:6 "
       "epsilon=1e-05",
-
-#if DNNL_VERSION_MINOR >= 3
       "group_normalization src=f32:2x4x3 dst=f32:2x4x3 epsilon=1e-05 groups=2",
-#endif
-
       "binary src=f32:2x3 src=f32:1x3 dst=f32:2x3 algorithm=binary_sub",
       "sum src=f32:2x3 src=f32:2x3:ba dst=f32:2x3 scales=1,1",
       "concat src=f32:2x3 src=f32:2x1 dst=f32:2x4 axis=1",

@@ -96,11 +96,11 @@ double Function(Algorithm algorithm, double x, double alpha, double beta) {
     case kPow:
       return alpha * std::pow(x, beta);
     case kRelu:
-      return x > 0 ? x : alpha * x;
+      return x <= 0 && alpha == 0 ? 0 : x > 0 ? x : alpha * x;
     case kRound:
       return std::nearbyint(x);
     case kSoftRelu:
-      return std::log1p(std::exp(alpha * x)) / alpha;
+      return alpha * x > 50 ? x : std::log1p(std::exp(alpha * x)) / alpha;
     case kSqrt:
       return std::sqrt(x);
     case kSquare:
@@ -126,9 +126,9 @@ double Binary(Algorithm algorithm, double a, double b) {
     case kDiv:
       return a / b;
     case kMax:
-      return std::max(a, b);
+      return a > b || std::isnan(a) ? a : b;
     case kMin:
-      return std::min(a, b);
+      return a < b || std::isnan(a) ? a : b;
     case kEqual:
       return a == b ? 1 : 0;
     case kNotEqual:
@@ -197,12 +197,15 @@ Array InnerProduct(const Array& src, const Array& weights) {
 
 Array Softmax(const Array& src, int axis, bool log) {
   return Array::From(src.shape, [&](const Index& index) {
-    double sum = 0;
+    std::vector<double> row;
     Index other = index;
-    for (other[axis] = 0; other[axis] < src.shape[axis]; ++other[axis]) {
-      sum += std::exp(src[other] - src[index]);
-    }
-    return log ? -std::log(sum) : 1 / sum;
+    for (other[axis] = 0; other[axis] < src.shape[axis]; ++other[axis])
+      row.push_back(src[other]);
+    const double most = std::ranges::max(row);
+    double sum = 0;
+    for (double value : row) sum += std::exp(value - most);
+    const double result = src[index] - most - std::log(sum);
+    return log ? result : std::exp(result);
   });
 }
 
@@ -278,7 +281,7 @@ Array Pooling(Algorithm algorithm, const Array& src, const Shape& kernel,
     double most = -HUGE_VAL;
     double sum = 0;
     for (const auto& [tap, at] : place) {
-      most = std::max(most, image[at]);
+      most = Binary(Algorithm::kMax, most, image[at]);
       sum += image[at];
     }
     const size_t count =

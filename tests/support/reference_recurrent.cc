@@ -54,8 +54,9 @@ struct Cell {
           Sigmoid(Gate(x, h, 1, unit)) * (Dot(net.state_weights, h, 2, unit) +
                                           net.bias[{layer, way, 3, unit}]);
     }
-    return std::lerp(std::tanh(FromInput(x, 2, unit) + recalled), h[unit],
-                     Sigmoid(Gate(x, h, 0, unit)));
+    const double kept = Sigmoid(Gate(x, h, 0, unit));
+    return kept * h[unit] +
+           (1 - kept) * std::tanh(FromInput(x, 2, unit) + recalled);
   }
 
   Vector Step(const Vector& x) const {

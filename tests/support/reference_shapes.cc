@@ -59,6 +59,7 @@ Array Reduce(Algorithm algorithm, const Array& src, const Shape& dst, double p,
           product *= value;
           powers += std::pow(std::abs(value), p);
         }
+        if (std::isnan(powers)) return powers;
         switch (algorithm) {
           case kReduceMax:
             return std::ranges::max(set);
@@ -98,8 +99,10 @@ Array Resample(Algorithm algorithm, const Array& src, const Shape& dst) {
         return result[index];
       };
       if (algorithm == Algorithm::kNearest) return at(std::floor(centre));
-      const double left = std::floor(centre - 0.5);
-      return std::lerp(at(left), at(left + 1), centre - 0.5 - left);
+      // As in PyTorch, a pixel with no share still passes on a NaN.
+      const double place = std::max(centre - 0.5, 0.0);
+      const double left = std::floor(place);
+      return (1 - (place - left)) * at(left) + (place - left) * at(left + 1);
     });
   }
   return result;

@@ -13,11 +13,13 @@ namespace primcache::test {
 namespace {
 
 std::atomic<const std::string*> victim{nullptr};
+std::atomic<size_t> victim_bytes{0};
 
 }  // namespace
 
-Sabotage::Sabotage(std::string implementation)
+Sabotage::Sabotage(std::string implementation, size_t dst_bytes)
     : implementation_(std::move(implementation)) {
+  victim_bytes = dst_bytes;
   victim = &implementation_;
 }
 Sabotage::~Sabotage() { victim = nullptr; }
@@ -42,6 +44,8 @@ dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive,
       continue;
     dnnl_stream_wait(stream);
     const dnnl::memory dst(handle, /*weak=*/true);
+    const size_t only = primcache::test::victim_bytes;
+    if (only != 0 && only != dst.get_desc().get_size()) continue;
     char* const bytes = dst.map_data<char>();
     std::memset(bytes + dst.get_desc().get_size() - 4, 0x55, 4);
     dst.unmap_data(bytes);

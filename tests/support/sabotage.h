@@ -9,10 +9,11 @@
 namespace primcache::test {
 
 // Until the scope ends, each kernel whose name starts with `implementation`
-// ruins the last four bytes of its dst. One at a time.
+// ruins the last four bytes of its dst. With `dst_bytes`, it does so only for a
+// dst of that size. One at a time.
 class Sabotage {
  public:
-  explicit Sabotage(std::string implementation);
+  explicit Sabotage(std::string implementation, size_t dst_bytes = 0);
   ~Sabotage();
   Sabotage(const Sabotage&) = delete;
   Sabotage& operator=(const Sabotage&) = delete;

@@ -83,6 +83,10 @@ uint32_t Encode(double value, DataType type) {
   }
   const int mantissa = MantissaBits(type);
   const int bias = (1 << (BitWidth(type) - mantissa - 2)) - 1;
+  if (!std::isfinite(value))
+    return (value < 0 ? 1U << (BitWidth(type) - 1) : 0) +
+           (static_cast<uint32_t>(2 * bias + 1) << mantissa) +
+           (std::isnan(value) ? 1U << (mantissa - 1) : 0);
   const int exponent =
       std::max(value == 0 ? -bias : std::ilogb(value), 1 - bias);
   const auto steps = static_cast<uint32_t>(
@@ -100,7 +104,10 @@ double Decode(uint32_t bits, DataType type) {
   const int mantissa = MantissaBits(type);
   const int bias = (1 << (width - mantissa - 2)) - 1;
   const int field = static_cast<int>(bits >> mantissa) & (2 * bias + 1);
-  if (field == 2 * bias + 1) return std::numeric_limits<double>::quiet_NaN();
+  if (field == 2 * bias + 1)
+    return (bits & ((1U << mantissa) - 1)) != 0 ? NAN
+           : top                                ? -HUGE_VAL
+                                                : HUGE_VAL;
   const double steps =
       (bits & ((1U << mantissa) - 1)) + (field > 0 ? 1U << mantissa : 0);
   return std::ldexp(top ? -steps : steps, std::max(field, 1) - bias - mantissa);
@@ -173,7 +180,12 @@ testing::AssertionResult Sample::Matches(const Array& expected,
                                  : expected.values[i];
     const double allowed =
         tolerance * (1 + std::abs(want)) + (most > 0 ? 0.5 : 0);
-    if (!(std::abs(actual.values[i] - want) <= allowed)) {
+    const double got = actual.values[i];
+    // An integer has no way to be a NaN.
+    const bool right = std::isnan(want)   ? most > 0 || std::isnan(got)
+                       : std::isinf(want) ? got == want
+                                          : std::abs(got - want) <= allowed;
+    if (!right) {
       return testing::AssertionFailure()
              << "element " << i << " is " << actual.values[i] << ", not "
              << want;
@@ -273,7 +285,14 @@ Sample& Sampler::Output(const Shape& shape, DataType type) {
 
 Sample& Sampler::Plain(const Array& values, DataType type,
                        const Layout& layout) {
-  return samples_.emplace_back(values, type, layout);
+  if (!spoils || !samples_.empty() || RangeOf(type).second > 0 ||
+      values.values.empty())
+    return samples_.emplace_back(values, type, layout);
+  Array spoilt = values;
+  for (int64_t left = Between(1, 3); left > 0; --left)
+    spoilt.values[random_() % spoilt.values.size()] =
+        Pick<double>({NAN, HUGE_VAL, -HUGE_VAL});
+  return samples_.emplace_back(spoilt, type, layout);
 }
 
 Fused Sampler::AnyPostOps(const Shape& dst, bool accumulate) {
@@ -311,6 +330,7 @@ Fused Sampler::AnyPostOps(const Shape& dst, bool accumulate) {
           Pick({kAbs, kClip, kElu, kGeluErf, kGeluTanh, kHardSigmoid,
                 kHardSwish, kLinear, kLogistic, kMish, kRelu, kSwish, kTanh}),
           Real(0.1, 0.5), Real(0.5, 1));
+      if (Chance(0.2)) fused.post_ops.back() = kRelu;
     }
   }
   return fused;
@@ -342,6 +362,7 @@ void ForEachSeed(int count,
       std::cout << "trying seed " << seed << '\n' << std::flush;
     const int failures = result.total_part_count();
     Sampler sampler(seed);
+    sampler.spoils = seed % 4 == 3;
     trial(sampler, context);
     if (result.total_part_count() == failures) continue;
     std::cout << "seed " << seed << ", with tensors" << sampler.Story() << '\n';

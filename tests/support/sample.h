@@ -84,6 +84,9 @@ class Sampler {
   // A few, all continuous, so that rounding cannot flip a result.
   Fused AnyPostOps(const Shape& dst, bool accumulate = true);
 
+  // Whether the first sample gets some NaNs and infinities, if it is of floats.
+  bool spoils = false;
+
   // The samples made so far, to show when a test fails.
   std::string Story();
 
@@ -92,7 +95,8 @@ class Sampler {
   std::deque<Sample> samples_;
 };
 
-// Runs `trial` with each seed below `count`, until one fails.
+// Runs `trial` with each seed below `count`, until one fails. Every fourth
+// sampler spoils.
 void ForEachSeed(int count,
                  const std::function<void(Sampler&, Context&)>& trial);
 

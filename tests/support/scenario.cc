@@ -13,6 +13,11 @@
 
 namespace primcache::test {
 
+// Most tests count compiles, so they run with a primitive for each shape unless
+// they are told otherwise.
+[[maybe_unused]] const int kExactUnlessSet =
+    setenv("PRIMCACHE_SHAPES", "exact", /*overwrite=*/0);
+
 testing::AssertionResult RunMatmul(Context& context, int64_t rows, int seed) {
   Sampler sampler(seed);
   Sample& src = sampler.Plain({rows, 8});
@@ -28,10 +33,10 @@ testing::AssertionResult RunRelu(Context& context, int64_t size) {
   values.back() = 2;
   const Tensor tensor(values, {size});
   const absl::Status status =
-      Eltwise(context, tensor, tensor, Algorithm::kRelu);
+      Eltwise(context, tensor, tensor, {Algorithm::kRelu, 0.5F});
   if (!status.ok()) return IsOk(status);
-  return testing::AssertionResult(values.back() == 2 &&
-                                  std::ranges::count(values, 0) == size - 1);
+  return testing::AssertionResult(
+      values.back() == 2 && std::ranges::count(values, -0.5F) == size - 1);
 }
 
 void OnThreads(int count, const std::function<void(int)>& body) {
@@ -81,9 +86,12 @@ void Colleague::Do(const std::function<void()>& task) {
 }
 
 Variable::Variable(const char* name, const std::string& value) : name_(name) {
+  if (const char* before = getenv(name)) before_ = before;
   setenv(name, value.c_str(), 1);
 }
 
-Variable::~Variable() { unsetenv(name_); }
+Variable::~Variable() {
+  before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_);
+}
 
 }  // namespace primcache::test

@@ -13,7 +13,8 @@ namespace primcache::test {
 // Runs a [rows, 8] x [8, 4] matmul on seeded data, and checks the result.
 testing::AssertionResult RunMatmul(Context& context, int64_t rows = 2,
                                    int seed = 0);
-// The same for a ReLU of `size` elements, which compiles ten times as fast.
+// The same for a leaky ReLU of `size` elements, which compiles ten times as
+// fast.
 testing::AssertionResult RunRelu(Context& context, int64_t size);
 
 // Calls body(0) to body(count - 1), each on a new thread, all starting at once.
@@ -43,6 +44,7 @@ class Variable {
 
  private:
   const char* name_;
+  std::optional<std::string> before_;
 };
 
 }  // namespace primcache::test

@@ -38,13 +38,6 @@ inline testing::AssertionResult FailsWith(
   ASSERT_TRUE(::primcache::test::IsOk(::primcache::test::StatusOf(__VA_ARGS__)))
 #define EXPECT_OK(...) \
   EXPECT_TRUE(::primcache::test::IsOk(::primcache::test::StatusOf(__VA_ARGS__)))
-// As ASSERT_OK, but ends the trial if an old oneDNN has no kernel for the op.
-#define ASSERT_RAN(...)                                     \
-  if (const absl::Status ran = (__VA_ARGS__);               \
-      DNNL_VERSION_MINOR < 6 && absl::IsUnimplemented(ran)) \
-    return;                                                 \
-  else                                                      \
-    ASSERT_OK(ran)
 // The message must hold each of the phrases.
 #define EXPECT_FAILS(result, ...)           \
   EXPECT_TRUE(::primcache::test::FailsWith( \

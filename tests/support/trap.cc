@@ -2,10 +2,17 @@
 
 #include <iostream>
 
-#include "absl/cleanup/cleanup.h"
-#include "plan/staging.h"
+#include "ops/known_traps.h"
 
 namespace primcache::test {
+namespace {
+
+bool traps_are_ignored = false;
+
+}  // namespace
+
+IgnoredTraps::IgnoredTraps() { traps_are_ignored = true; }
+IgnoredTraps::~IgnoredTraps() { traps_are_ignored = false; }
 
 void RunWithEachDefence(void (*body)(Context&)) {
   {
@@ -14,8 +21,7 @@ void RunWithEachDefence(void (*body)(Context&)) {
     body(context);
   }
   SCOPED_TRACE("with the trials alone");
-  ops::known_traps_are_ignored = true;
-  const absl::Cleanup restore = [] { ops::known_traps_are_ignored = false; };
+  const IgnoredTraps ignored;
   Context context({.verify_kernels = true});
   body(context);
   const Stats stats = context.GetStats();
@@ -24,3 +30,6 @@ void RunWithEachDefence(void (*body)(Context&)) {
 }
 
 }  // namespace primcache::test
+
+// In place of the library's.
+bool primcache::ops::AvoidsKnownTraps() { return !test::traps_are_ignored; }

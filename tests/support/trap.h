@@ -9,6 +9,12 @@
 
 namespace primcache::test {
 
+// While it lives, only trials and checks stand between an op and a known trap.
+struct IgnoredTraps {
+  IgnoredTraps();
+  ~IgnoredTraps();
+};
+
 void RunWithEachDefence(void (*body)(Context&));
 
 }  // namespace primcache::test

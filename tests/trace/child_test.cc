@@ -12,7 +12,7 @@
 #include "support/status.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::child_test {
 namespace {
 
 TEST(ChildProfiler, TurnsOffBeforeTheSyncAndOnAfterIt) {
@@ -140,4 +140,4 @@ TEST(IttProfiler, GivesAnAttachedCollectorATaskForEachOp) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::child_test

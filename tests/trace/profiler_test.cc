@@ -14,7 +14,7 @@
 #include "support/status.h"
 #include "support/trace_file.h"
 
-namespace primcache::test {
+namespace primcache::test::profiler_test {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -23,7 +23,8 @@ Profiler& profiler() { return Profiler::Instance(); }
 
 std::string Relu(int size) {
   const std::string tensor = "f32:" + std::to_string(size);
-  return "eltwise src=" + tensor + " dst=" + tensor + " algorithm=eltwise_relu";
+  return "eltwise src=" + tensor + " dst=" + tensor +
+         " algorithm=eltwise_relu alpha=0.5";
 }
 
 TEST(Profiler, RecordsWhatTheCacheDoes) {
@@ -212,4 +213,4 @@ TEST(Profiler, MisuseIsNamed) {
 }
 
 }  // namespace
-}  // namespace primcache::test
+}  // namespace primcache::test::profiler_test

@@ -13,7 +13,7 @@
 namespace primcache::bench {
 namespace {
 
-constexpr int64_t kWidth = 384;
+constexpr int64_t kFirstWidth = 384;
 
 template <typename Function>
 double Seconds(Function function) {
@@ -29,8 +29,9 @@ class Encoder {
   Encoder() {
     for (int layer = 0; layer < 2; ++layer) {
       for (const Dims& dims :
-           {Dims{kWidth, kWidth}, Dims{kWidth, kWidth},
-            Dims{kWidth, 4 * kWidth}, Dims{4 * kWidth, kWidth}})
+           {Dims{kFirstWidth, kFirstWidth}, Dims{kFirstWidth, kFirstWidth},
+            Dims{kFirstWidth, 4 * kFirstWidth},
+            Dims{4 * kFirstWidth, kFirstWidth}})
         weights.emplace_back(
             ConstTensor(values_.emplace_back(dims[0] * dims[1], 0.01F), dims));
     }
@@ -39,9 +40,9 @@ class Encoder {
   // A request of each of several lengths.
   void Pass(Context& context) {
     for (int64_t length : {8, 16, 24, 32, 48, 64}) {
-      const Tensor x(x_, {length, kWidth});
-      const Tensor y(y_, {length, kWidth});
-      const Tensor wide(wide_, {length, 4 * kWidth});
+      const Tensor x(x_, {length, kFirstWidth});
+      const Tensor y(y_, {length, kFirstWidth});
+      const Tensor wide(wide_, {length, 4 * kFirstWidth});
       const Tensor scores(wide_, {12, length, length});
       for (size_t at = 0; at < weights.size(); at += 4) {
         Must(Matmul(context, x, weights[at], y));
@@ -64,9 +65,9 @@ class Encoder {
 
  private:
   std::vector<std::vector<float>> values_;
-  std::vector<float> x_ = std::vector<float>(64 * kWidth, 1);
+  std::vector<float> x_ = std::vector<float>(64 * kFirstWidth, 1);
   std::vector<float> y_ = x_;
-  std::vector<float> wide_ = std::vector<float>(kWidth * 64 * 4);
+  std::vector<float> wide_ = std::vector<float>(kFirstWidth * 64 * 4);
 };
 
 Figures MeasureWarmStart() {
@@ -103,14 +104,15 @@ Figures MeasureWarmStart() {
 void AddUnseenOverSteady(Shapes shapes, Context& steady,
                          const std::vector<int64_t>& order,
                          std::vector<double>& ratios) {
-  const std::vector<float> src(65 * kWidth, 0.5F);
-  const std::vector<float> weights(kWidth * kWidth, 0.5F);
-  std::vector<float> dst(65 * kWidth);
+  const std::vector<float> src(65 * kFirstWidth, 0.5F);
+  const std::vector<float> weights(kFirstWidth * kFirstWidth, 0.5F);
+  std::vector<float> dst(65 * kFirstWidth);
   Context context({.take_over_onednn_cache = true, .shapes = shapes});
   const auto call_in = [&](Context& which, int64_t rows) {
     return Seconds([&] {
-      Must(Matmul(which, {src, {rows, kWidth}}, {weights, {kWidth, kWidth}},
-                  {dst, {rows, kWidth}}));
+      Must(Matmul(which, {src, {rows, kFirstWidth}},
+                  {weights, {kFirstWidth, kFirstWidth}},
+                  {dst, {rows, kFirstWidth}}));
     });
   };
   const auto call = [&](int64_t rows) { return call_in(context, rows); };

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include "oneapi/dnnl/dnnl_config.h"
+
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+#include <omp.h>
+#endif
 
 namespace primcache::bench {
 namespace {
@@ -53,6 +58,12 @@ std::vector<Timings> Interleave(const std::vector<Side>& sides, int rounds) {
   benchmark::RunSpecifiedBenchmarks(&collector, "all");
   benchmark::ClearRegisteredBenchmarks();
   return collector.timings();
+}
+
+void UseThreads([[maybe_unused]] int threads) {
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
+  omp_set_num_threads(threads);
+#endif
 }
 
 double Median(std::vector<double> values) {

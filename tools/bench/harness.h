@@ -43,6 +43,10 @@ using Timings = std::vector<double>;
 // Runs every side once in each round, and returns their timings in order.
 std::vector<Timings> Interleave(const std::vector<Side>& sides, int rounds);
 
+// For the ops that this thread calls. It has no effect unless oneDNN is on
+// OpenMP.
+void UseThreads(int threads);
+
 double Median(std::vector<double> values);
 // The median over the rounds of each round's own ratio.
 double Ratio(const Timings& numerator, const Timings& denominator);

@@ -25,7 +25,7 @@ constexpr auto kStall = std::chrono::microseconds(200);
 
 void MissWithoutAPause(const std::stop_token& stop) {
   constexpr int64_t kMostRows = 4096;
-  Context context({.budget_bytes = 32 << 20, .take_over_onednn_cache = true});
+  Context context({.budget_bytes = 32 << 20, .shapes = Shapes::kExact});
   const std::vector<float> src(kMostRows * 64, 0.25F);
   std::vector<float> dst(src.size());
   for (int64_t rows = 1; !stop.stop_requested(); rows = rows % kMostRows + 1) {

@@ -9,24 +9,17 @@
 #include <string_view>
 #include <vector>
 
+#include "CLI/CLI.hpp"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "bench/child.h"
 #include "bench/harness.h"
+#include "cli/json.h"
 #include "cli/terminal.h"
 
 namespace primcache::bench {
 namespace {
-
-int Usage(std::ostream& out, int status) {
-  out << "usage: primcache-bench [--json] [--filter RATIO]...\n\nRatios:\n";
-  for (const Suite& suite : Suites()) {
-    for (const std::string& ratio : suite.ratios) out << "  " << ratio << '\n';
-  }
-  return status;
-}
 
 bool Measures(const Suite& suite, std::string_view filter) {
   return std::ranges::any_of(suite.ratios, [&](const std::string& ratio) {
@@ -34,53 +27,40 @@ bool Measures(const Suite& suite, std::string_view filter) {
   });
 }
 
-void Print(const Figures& figures, bool json) {
-  cli::Table table("lr");
-  std::vector<std::string> members;
-  for (const auto& [name, value] : figures) {
-    table.Add({name, absl::StrFormat("%.3f", value)});
-    members.push_back(absl::StrFormat("  \"%s\": %.6g", name, value));
-  }
-  std::cout << (json ? "{\n" + absl::StrJoin(members, ",\n") + "\n}\n"
-                     : table.Text());
-}
-
-int Main(const std::vector<std::string_view>& arguments) {
+int Main(int argc, char** argv) {
   bool json = false;
-  std::vector<std::string_view> filters;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    std::string_view argument = arguments[i];
-    if (argument == "--json") {
-      json = true;
-    } else if (argument == "--help" || argument == "-h") {
-      return Usage(std::cout, 0);
-    } else if (argument == "--filter" && i + 1 < arguments.size()) {
-      filters.push_back(arguments[++i]);
-    } else if (absl::ConsumePrefix(&argument, "--filter=")) {
-      filters.push_back(argument);
-    } else {
-      std::cerr << "primcache-bench: cannot use " << argument << '\n';
-      return Usage(std::cerr, 2);
-    }
-  }
-  if (filters.empty()) filters = {""};
-  for (std::string_view filter : filters) {
-    if (std::ranges::none_of(Suites(),
-                             [&](auto& s) { return Measures(s, filter); })) {
-      std::cerr << "primcache-bench: there is no ratio " << filter << '\n';
-      return Usage(std::cerr, 2);
-    }
+  std::vector<std::string> filters = {""};
+  std::string ratios = "Ratios:";
+  for (const Suite& suite : Suites())
+    absl::StrAppend(&ratios, "\n  ", absl::StrJoin(suite.ratios, "\n  "));
+  CLI::App app("Measures primcache.", "primcache-bench");
+  app.footer(ratios);
+  app.add_flag("--json", json, "Print one JSON object");
+  app.add_option("--filter", filters,
+                 "Only the ratios that have this in their names")
+      ->check([](const std::string& filter) {
+        return std::ranges::any_of(
+                   Suites(), [&](auto& each) { return Measures(each, filter); })
+                   ? ""
+                   : "there is no ratio " + filter;
+      });
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
   }
   Figures figures;
   for (const Suite& suite : Suites()) {
     if (std::ranges::none_of(filters,
-                             [&](auto f) { return Measures(suite, f); })) {
+                             [&](auto& each) { return Measures(suite, each); }))
       continue;
-    }
     std::cerr << "measuring " << absl::StrJoin(suite.ratios, ", ") << '\n';
     figures.merge(FiguresInChild(suite.measure));
   }
-  Print(figures, json);
+  cli::Table table("lr");
+  for (const auto& [name, value] : figures)
+    table.Add({name, absl::StrFormat("%.3f", value)});
+  std::cout << (json ? cli::ToText(figures) : table.Text());
   return 0;
 }
 
@@ -96,5 +76,5 @@ int main(int argc, char** argv) {
     std::cerr << "primcache-bench: run it with OMP_NUM_THREADS=1\n";
     return 1;
   }
-  return primcache::bench::Main({argv + 1, argv + argc});
+  return primcache::bench::Main(argc, argv);
 }

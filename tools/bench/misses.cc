@@ -13,7 +13,7 @@ namespace {
 Figures MeasureMiss() {
   constexpr int kMisses = 8;
   constexpr SessionId kSession = 7;
-  Context context({.take_over_onednn_cache = true});
+  Context context({.take_over_onednn_cache = true, .shapes = Shapes::kExact});
   // Until glibc has seen a large block freed, it gives a primitive's pages back
   // each time. Faulting them in again nearly doubles both sides' time, by an
   // amount that depends on what happens to lie at the top of the heap.
@@ -67,7 +67,8 @@ class FullCache {
   explicit FullCache(size_t capacity)
       : context_({.capacity = capacity,
                   .budget_bytes = kUnlimited,
-                  .take_over_onednn_cache = true}) {
+                  .take_over_onednn_cache = true,
+                  .shapes = Shapes::kExact}) {
     for (size_t i = 0; i < 2 * capacity; ++i) Miss();
   }
 

@@ -1,10 +1,12 @@
 // Whether the budget holds as the operating system measures it.
 
-#include "cli/resident.h"
-
 #include <algorithm>
-#include <fstream>
-#include <random>
+#include <cstdio>
+#include <filesystem>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <ranges>
 #include <string>
 #include <thread>
 #include <vector>
@@ -13,14 +15,15 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "bench/child.h"
+#include "bench/growth.h"
 #include "bench/harness.h"
+#include "nlohmann/json.hpp"
 #include "primcache/execute.h"
 #include "primcache/primcache.h"
 
 namespace primcache::bench {
 namespace {
 
-constexpr size_t kBudget = size_t{32} << 20;
 constexpr int kShapes = 2000;
 constexpr size_t kBufferBytes = size_t{4} << 20;
 
@@ -29,8 +32,8 @@ struct Workload {
   // Signatures that take turns, between semicolons. $0 is the size that varies,
   // $1 is twice that, and $2 and $3 are small ones that vary with it.
   std::string_view ops;
-  // They share the sizes.
-  int threads = 1;
+  // Whether `rss_over_budget` runs it on four threads too.
+  bool threaded = false;
 };
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma)
@@ -46,8 +49,7 @@ constexpr std::string_view kMix =
     "eltwise src=f32:$0x64 dst=f32:$0x64 algorithm=eltwise_tanh";
 constexpr Workload kWorkloads[] = {
     {"matmul", "matmul src=f32:$0x64 weights=f32:64x64 dst=f32:$0x64"},
-    {"matmul_fused", kFused},
-    {"matmul_fused_two_threads", kFused, 2},
+    {"matmul_fused", kFused, true},
     {"matmul_int8", "matmul src=u8:$0x64 weights=s8:64x64 dst=f32:$0x64"},
     {"inner_product",
      "inner_product src=f32:$0x64 weights=f32:64x64 dst=f32:$0x64"},
@@ -75,8 +77,7 @@ constexpr Workload kWorkloads[] = {
     {"gru",
      "rnn src=f32:$2x$3x32 weights=f32:1x1x32x3x32 "
      "weights_state=f32:1x1x32x3x32 dst=f32:$2x$3x32 algorithm=vanilla_gru"},
-    {"mix", kMix},
-    {"mix_two_threads", kMix, 2},
+    {"mix", kMix, true},
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 
@@ -104,72 +105,119 @@ class Runner {
   std::vector<float> output_ = input_;
 };
 
-// The kernel's own high-water mark, so that no peak falls between samples.
-double PeakResidentBytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return 1024 * kibibytes;
+// The threads share the sizes.
+double GrowthOverBudget(const Workload& workload, int threads,
+                        const Options& options) {
+  std::vector<Runner> runners(threads, Runner(workload));
+  return PeakGrowthOverBudget(
+      options, kShapes, [&](Context& context, int sizes) {
+        const auto run = [&](int thread) {
+          for (int size = 1 + thread; size <= sizes; size += threads)
+            runners[thread].Run(context, size);
+        };
+        std::vector<std::jthread> others;
+        for (int thread = 1; thread < threads; ++thread)
+          others.emplace_back(run, thread);
+        run(0);
+      });
 }
 
-// A thread of the host's, which allocates and frees within about a megabyte.
-void Churn(const std::stop_token& stop) {
-  std::mt19937 random(1);
-  std::vector<std::string> blocks(64);
-  while (!stop.stop_requested()) {
-    for (int i = 0; i < 16; ++i)
-      std::string(random() % 32768, 'x').swap(blocks[random() % blocks.size()]);
-    std::this_thread::sleep_for(std::chrono::microseconds(500));
-  }
-}
-
-double Growth(const Workload& workload) {
-  const Options options = {.budget_bytes = kBudget,
-                           .take_over_onednn_cache = true};
-  std::vector<Runner> runners(workload.threads, Runner(workload));
-  const std::jthread host(Churn);
-  {
-    // Pages in oneDNN's own code, which is no part of any cache.
-    Context other(options);
-    for (int size = 1; size <= 10; ++size) runners[0].Run(other, size);
-  }
-  cli::ReturnFreeMemory();
-  if (!(std::ofstream("/proc/self/clear_refs") << "5" << std::flush)) {
-    Fail(absl::UnavailableError("cannot reset the peak resident size"));
-  }
-  const double before = cli::ResidentBytes();
-  Context context(options);
-  const auto run = [&](int thread) {
-    for (int size = 1 + thread; size <= kShapes; size += workload.threads)
-      runners[thread].Run(context, size);
-  };
-  {
-    std::vector<std::jthread> others;
-    for (int thread = 1; thread < workload.threads; ++thread)
-      others.emplace_back(run, thread);
-    run(0);
-  }
-  return PeakResidentBytes() - before;
+// Adds the workload's figure, and keeps the one called `name` at the worst.
+void Add(Figures& figures, const std::string& name, const Workload& workload,
+         int threads,
+         const Options& options = {.budget_bytes = kSmallBudget,
+                                   .shapes = Shapes::kExact}) {
+  const double ratio =
+      InChild([&] { return GrowthOverBudget(workload, threads, options); });
+  figures[absl::StrCat(name, "_", workload.name,
+                       threads > 1 ? "_four_threads" : "")] = ratio;
+  figures[name] = std::max(figures[name], ratio);
 }
 
 Figures MeasureResident() {
   Figures figures;
-  double worst = 0;
-  double least = 1e9;
   for (const Workload& workload : kWorkloads) {
-    const double ratio = InChild([&] { return Growth(workload); }) / kBudget;
-    figures[absl::StrCat("rss_over_budget_", workload.name)] = ratio;
-    worst = std::max(worst, ratio);
-    least = std::min(least, ratio);
+    Add(figures, "rss_over_budget", workload, 1);
+    if (workload.threaded) Add(figures, "rss_over_budget", workload, 4);
   }
-  figures["rss_over_budget"] = worst;
+  // These two run on our own loops, and have too little to fill the budget.
+  Figures compiling = figures;
+  for (const char* name : {"conv_depthwise", "pooling_nchw"})
+    compiling.erase(absl::StrCat("rss_over_budget_", name));
+  const double least = std::ranges::min(std::views::values(compiling));
   figures["least_rss_over_budget"] = least;
   return figures;
 }
 
+Figures MeasureAdaptive() {
+  Figures figures;
+  for (const Workload& workload : kWorkloads)
+    Add(figures, "adaptive_growth_over_budget", workload, 1,
+        {.budget_bytes = kSmallBudget});
+  return figures;
+}
+
+Figures MeasureFourThreads() {
+  Figures figures;
+  for (const Workload& workload : kWorkloads)
+    Add(figures, "threaded_growth_over_budget", workload, 4);
+  return figures;
+}
+
+Figures MeasureDefaultBudget() {
+  Figures figures;
+  for (const Workload& workload : kWorkloads) {
+    if (!workload.threaded) continue;
+    for (int threads : {1, 4})
+      Add(figures, "default_growth_over_budget", workload, threads,
+          {.shapes = Shapes::kExact});
+  }
+  return figures;
+}
+
+// Runs this program again with another allocator. No figure if it is missing.
+Figures MeasureUnder(const std::string& allocator, const std::string& library) {
+  const std::string preload = "LD_PRELOAD=" + library;
+  setenv("PRIMCACHE_BENCH",
+         std::filesystem::canonical("/proc/self/exe").c_str(), 1);
+  const std::string command = absl::StrCat(
+      preload, " grep -q ", allocator, " /proc/self/maps && ", preload,
+      " \"$PRIMCACHE_BENCH\" --json --filter rss_over_budget --filter "
+      "threaded_growth --filter handler_growth");
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(
+      // NOLINTNEXTLINE(bugprone-command-processor)
+      popen(command.c_str(), "r"), pclose);
+  const auto all = nlohmann::json::parse(output.get(), nullptr, false);
+  if (all.is_discarded()) {
+    std::cerr << "primcache-bench: nothing was measured with " << library
+              << '\n';
+    return {};
+  }
+  Figures figures;
+  for (const char* name : {"rss_over_budget", "threaded_growth_over_budget",
+                           "handler_growth_over_budget"})
+    figures[allocator + "_" + name] = all.at(name);
+  figures[allocator + "_growth_over_budget"] =
+      std::max(all.at("rss_over_budget").get<double>(),
+               all.at("threaded_growth_over_budget").get<double>());
+  return figures;
+}
+
 const Registration kResident({{"rss_over_budget"}, MeasureResident});
+const Registration kAdaptiveGrowth({{"adaptive_growth_over_budget"},
+                                    MeasureAdaptive});
+const Registration kThreaded({{"threaded_growth_over_budget"},
+                              MeasureFourThreads});
+const Registration kDefault({{"default_growth_over_budget"},
+                             MeasureDefaultBudget});
+const Registration kJemalloc({{"jemalloc_growth_over_budget"}, [] {
+                                return MeasureUnder("jemalloc",
+                                                    "libjemalloc.so.2");
+                              }});
+const Registration kTcmalloc({{"tcmalloc_growth_over_budget"}, [] {
+                                return MeasureUnder("tcmalloc",
+                                                    "libtcmalloc_minimal.so.4");
+                              }});
 
 }  // namespace
 

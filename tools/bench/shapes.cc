@@ -10,11 +10,6 @@
 #include "bench/harness.h"
 #include "bench/transformer.h"
 #include "cli/resident.h"
-#include "oneapi/dnnl/dnnl_config.h"
-
-#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
-#include <omp.h>
-#endif
 
 namespace primcache::bench {
 namespace {
@@ -127,16 +122,14 @@ Figures MeasureTimes() {
   for (bool encoder : {true, false}) {
     const std::string name = encoder ? "encoder" : "decoder";
     AddTimes(encoder, name + "_1_thread", figures);
-#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
-    omp_set_num_threads(2);
+    UseThreads(2);
     AddTimes(encoder, name + "_2_threads", figures);
-    omp_set_num_threads(1);
-#endif
+    UseThreads(1);
   }
   return figures;
 }
 
-Figures MeasureGrowth() {
+Figures MeasureShapesGrowth() {
   Figures figures = {{"exact_growth_encoder_mib", InChild([] {
                         return GrowthInMebibytes(true, Shapes::kExact);
                       })}};
@@ -152,8 +145,8 @@ const Registration kTimes(
     {{"shared_cold_over_steady", "adaptive_cold_over_steady",
       "shared_repeated_over_steady", "adaptive_repeated_over_steady"},
      MeasureTimes});
-const Registration kGrowth({{"shared_growth_mib", "adaptive_growth_mib"},
-                            MeasureGrowth});
+const Registration kShapesGrowth({{"shared_growth_mib", "adaptive_growth_mib"},
+                                  MeasureShapesGrowth});
 
 }  // namespace
 

@@ -14,9 +14,9 @@ namespace primcache::bench {
 namespace {
 
 // The layers of a small language model.
-constexpr int64_t kWidth = 576;
+constexpr int64_t kStoredWidth = 576;
 constexpr int64_t kWide = 1536;
-constexpr int64_t kMostRows = 128;
+constexpr int64_t kStoredRows = 128;
 
 struct Rows {
   absl::Status Apply(Context& context, const Weights& weights, int64_t rows) {
@@ -24,7 +24,7 @@ struct Rows {
     return InnerProduct(context, {src, {rows, dims[1]}}, weights,
                         {dst, {rows, dims[0]}});
   }
-  std::vector<float> src = std::vector<float>(kMostRows * kWide, 0.25F);
+  std::vector<float> src = std::vector<float>(kStoredRows * kWide, 0.25F);
   std::vector<float> dst = src;
 };
 
@@ -39,11 +39,13 @@ double HeldOverSize() {
   const auto load_and_run = [&](int layers) {
     std::vector<Weights> all;
     for (int layer = 0; layer < layers; ++layer) {
-      for (const Dims& dims : {Dims{kWidth, kWidth}, Dims{kWidth / 3, kWidth},
-                               Dims{kWide, kWidth}, Dims{kWidth, kWide}})
+      for (const Dims& dims :
+           {Dims{kStoredWidth, kStoredWidth},
+            Dims{kStoredWidth / 3, kStoredWidth}, Dims{kWide, kStoredWidth},
+            Dims{kStoredWidth, kWide}})
         all.push_back(hand_over(dims));
     }
-    for (int64_t count : {int64_t{1}, int64_t{7}, kMostRows}) {
+    for (int64_t count : {int64_t{1}, int64_t{7}, kStoredRows}) {
       for (const Weights& weights : all)
         Must(rows.Apply(context, weights, count));
     }
@@ -65,14 +67,14 @@ double PackOverCopy() {
   Context context({.take_over_onednn_cache = true});
   Rows rows;
   const std::vector<std::vector<float>> layers(
-      8, std::vector<float>(kWide * kWidth, 1));
+      8, std::vector<float>(kWide * kStoredWidth, 1));
   const size_t bytes = layers[0].size() * sizeof(float);
   std::vector<double> ratios;
   std::deque<Weights> packed;
   std::vector<std::shared_ptr<char[]>> copies;
   for (size_t round = 0; round < 64; ++round) {
     const auto before = context.GetStats().weights.pack_time;
-    packed.emplace_back(ConstTensor(layers[round % 8], {kWide, kWidth}));
+    packed.emplace_back(ConstTensor(layers[round % 8], {kWide, kStoredWidth}));
     Must(rows.Apply(context, packed.back(), 1));
     const std::chrono::duration<double> packing =
         context.GetStats().weights.pack_time - before;
@@ -87,11 +89,11 @@ double PackOverCopy() {
 // Over more weights than a CPU's caches hold, as in a decoder.
 void AddFormsOverF32(int64_t rows, const std::string& suffix,
                      Figures& figures) {
-  constexpr int kLayers = 96;
-  constexpr int64_t kGroups = kWidth / 32;
+  constexpr int kStoredLayers = 96;
+  constexpr int64_t kGroups = kStoredWidth / 32;
   Context context({.take_over_onednn_cache = true});
   Rows buffers;
-  const std::vector<float> values(kWidth * kWide, 0.75F);
+  const std::vector<float> values(kStoredWidth * kWide, 0.75F);
   const std::vector<float> scales(kGroups * kWide, 1);
   const Quantization by_column = {.weights_scale = {scales, {kWide}}};
   const Quantization by_group = {.weights_scale = {scales, {kGroups, kWide}}};
@@ -106,15 +108,15 @@ void AddFormsOverF32(int64_t rows, const std::string& suffix,
   std::vector<Side> sides;
   for (const auto& form : forms) {
     std::vector<Weights> layers;
-    layers.reserve(kLayers);
-    for (int i = 0; i < kLayers; ++i)
-      layers.emplace_back(ConstTensor(values.data(),
-                                      values.size() * sizeof(float),
-                                      {std::get<1>(form), {kWidth, kWide}}));
+    layers.reserve(kStoredLayers);
+    for (int i = 0; i < kStoredLayers; ++i)
+      layers.emplace_back(
+          ConstTensor(values.data(), values.size() * sizeof(float),
+                      {std::get<1>(form), {kStoredWidth, kWide}}));
     sides.push_back({[&, layers](benchmark::State& state) {
       for (auto _ : state) {
         for (const Weights& weights : layers)
-          Must(Matmul(context, {buffers.src, {rows, kWidth}}, weights,
+          Must(Matmul(context, {buffers.src, {rows, kStoredWidth}}, weights,
                       {buffers.dst, {rows, kWide}}, std::get<2>(form)));
       }
     }});
@@ -132,7 +134,7 @@ const Registration kHeld({{"held_over_size", "pack_over_copy"}, [] {
 const Registration kForms({{"dynamic_int8_over_f32"}, [] {
                              Figures figures;
                              AddFormsOverF32(1, "_over_f32", figures);
-                             AddFormsOverF32(kMostRows, "_128_rows_over_f32",
+                             AddFormsOverF32(kStoredRows, "_128_rows_over_f32",
                                              figures);
                              return figures;
                            }});

@@ -17,11 +17,7 @@ namespace {
 cli::Workload LoadWorkload() {
   Context context;
   const std::string log = PRIMCACHE_DATA_DIR "/logs/resnet18.log.gz";
-  if (std::filesystem::exists(log))
-    return Must(cli::LoadLogs(context, {&log, 1}));
-  std::cerr << "there is no " << log
-            << ", so the tool's own small workload stands in\n";
-  return cli::BuiltInWorkload(context);
+  return Must(cli::LoadLogs(context, {&log, 1}));
 }
 
 // The two sides take turns op by op, each with a cold context of its own, so
@@ -34,7 +30,8 @@ Figures MeasureVerifying() {
     return Options{.capacity = kUnlimited,
                    .budget_bytes = kUnlimited,
                    .take_over_onednn_cache = true,
-                   .verify_kernels = verify};
+                   .verify_kernels = verify,
+                   .shapes = Shapes::kExact};
   };
   Context contexts[] = {Context(options(false)), Context(options(true))};
   std::chrono::duration<double> times[2] = {};

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/json.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -157,7 +157,7 @@ Table BucketingTable(const Advice& advice) {
 
 absl::Status Advise(const AdviceOptions& options, bool json) {
   Advice advice;
-  TRY(Assign(advice, MakeAdvice(options)));
+  ASSIGN_OR_RETURN(advice, MakeAdvice(options));
   for (const std::string& warning : advice.activity.damage.warnings)
     Say(warning);
   std::cout << (json ? AdviceAsJson(advice) : AsText(advice));

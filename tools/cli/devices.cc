@@ -4,15 +4,15 @@
 #include <vector>
 
 #include "cli/json.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
 #include "primcache/device.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 
 absl::Status ListDevices(bool json) {
   std::vector<Device> devices;
-  TRY(Assign(devices, Device::List()));
+  ASSIGN_OR_RETURN(devices, Device::List());
   Json list = Json::array();
   Table table("ll");
   for (const Device& device : devices) {

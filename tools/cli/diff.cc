@@ -8,15 +8,15 @@
 #include "absl/strings/str_join.h"
 #include "cli/analysis/difference.h"
 #include "cli/json.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
 
 absl::StatusOr<Activity> ReadTimed(const std::string& path) {
   Activity activity;
-  TRY(Assign(activity, ReadActivity({&path, 1}, Keep::kTotals)));
+  ASSIGN_OR_RETURN(activity, ReadActivity({&path, 1}, Keep::kTotals));
   for (const std::string& warning : activity.damage.warnings) Say(warning);
   if (activity.source != FileSort::kSnapshot && activity.knows_times)
     return activity;
@@ -123,8 +123,8 @@ absl::Status Diff(const DiffOptions& options) {
         "only one of the two can be standard input");
   Activity before;
   Activity after;
-  TRY(Assign(before, ReadTimed(options.before)));
-  TRY(Assign(after, ReadTimed(options.after)));
+  ASSIGN_OR_RETURN(before, ReadTimed(options.before));
+  ASSIGN_OR_RETURN(after, ReadTimed(options.after));
   const Difference difference = Compare(before, after);
   std::cout << (options.json ? AsJson(before, after, difference)
                              : AsText(before, after, difference, options.top));

@@ -10,8 +10,8 @@
 #include "cli/json.h"
 #include "cli/replay/data.h"
 #include "cli/resident.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -102,7 +102,8 @@ absl::StatusOr<Measurement> Measure(Context& context, const Workload& workload,
   context.Clear();
   Measurement before;
   for (uint32_t op : ops) {
-    TRY(Execute(context, workload.ops[op], outputs.Prepare(op, false)));
+    RETURN_IF_ERROR(
+        Execute(context, workload.ops[op], outputs.Prepare(op, false)));
     if (op == ops[0]) before = sample();
   }
   const Measurement after = sample();
@@ -117,12 +118,13 @@ absl::Status Footprint(const FootprintOptions& options) {
   Context context({.capacity = kUnlimited,
                    .budget_bytes = kUnlimited,
                    .estimate_percent = 100,
-                   .take_over_onednn_cache = true});
-  TRY(context.status());
+                   .take_over_onednn_cache = true,
+                   .shapes = Shapes::kExact});
+  RETURN_IF_ERROR(context.status());
   Workload workload;
-  TRY(Assign(workload, options.files.empty()
-                           ? BuiltInOps(context)
-                           : LoadLogs(context, options.files)));
+  ASSIGN_OR_RETURN(workload, options.files.empty()
+                                 ? BuiltInOps(context)
+                                 : LoadLogs(context, options.files));
   std::map<std::string, std::vector<uint32_t>> sorts;
   for (uint32_t op = 0; op < workload.ops.size(); ++op) {
     std::vector<uint32_t>& ops = sorts[SortOf(context, workload.ops[op])];
@@ -145,7 +147,7 @@ absl::Status Footprint(const FootprintOptions& options) {
   std::string worst_sort;
   for (const auto& [sort, ops] : sorts) {
     Measurement each;
-    TRY(Assign(each, Measure(context, workload, outputs, ops)));
+    ASSIGN_OR_RETURN(each, Measure(context, workload, outputs, ops));
     if (each.resident / each.estimated > worst) {
       worst = each.resident / each.estimated;
       worst_sort = sort;

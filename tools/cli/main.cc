@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cli/advise.h"
+#include "cli/demo/demo.h"
 #include "cli/devices.h"
 #include "cli/diff.h"
 #include "cli/footprint.h"
@@ -308,16 +309,15 @@ std::string UsageMessage(const CLI::App& app, const CLI::ParseError& error) {
 
 int Main(int argc, char** argv) {
   CLI::App app(
-      "Shows what a oneDNN primitive cache is doing. With no command, replays "
-      "a small built-in workload.",
+      "Shows what a oneDNN primitive cache is doing. With no command, runs "
+      "two image networks over changing sizes, with primcache and without.",
       "primcache");
   app.set_version_flag("--version", "primcache " PRIMCACHE_VERSION);
   app.require_subcommand(0, 1);
-  ReplayOptions built_in;
-  built_in.baseline = built_in.checksum = true;
-  Command command = [&] { return Replay(built_in); };
-  CLI::Option* json = app.add_flag(
-      "--json", built_in.json, "Print the built-in replay as one JSON object");
+  bool as_json = false;
+  Command command = [&] { return Demo(as_json); };
+  CLI::Option* json =
+      app.add_flag("--json", as_json, "With no command, print one JSON object");
   int exit_status = 0;
   AddRun(app, command, exit_status);
   AddStats(app, command);

@@ -7,8 +7,8 @@
 #include "cli/log/file_sort.h"
 #include "cli/output_file.h"
 #include "cli/replay/workload.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 // With the layouts that a replay on this machine would use.
 absl::StatusOr<Manifest> FromLog(Context& context, TextFile& file) {
   Workload workload;
-  TRY(Assign(workload, LoadLog(context, file)));
+  ASSIGN_OR_RETURN(workload, LoadLog(context, file));
   for (const std::string& warning : workload.damage.warnings) Say(warning);
   for (const auto& [reason, lines] : workload.skipped)
     Say(absl::StrCat("left out ", FormatCount(lines), " executions: ", reason));
@@ -51,10 +51,10 @@ void List(const Manifest& manifest, bool json) {
 absl::StatusOr<Manifest> ReadManifest(TextFile& file) {
   // Past what a manifest may be, so that it is refused for its size.
   constexpr size_t kMostBytes = size_t{65} << 20;
-  TRY(ExpectSort(file, FileSort::kManifest));
+  RETURN_IF_ERROR(ExpectSort(file, FileSort::kManifest));
   std::string text;
   while (text.size() < kMostBytes && !file.Peek().empty()) text += file.Take();
-  TRY(file.status());
+  RETURN_IF_ERROR(file.status());
   absl::StatusOr<Manifest> manifest = Manifest::Parse(text);
   if (manifest.ok()) return manifest;
   return absl::Status(manifest.status().code(),
@@ -64,22 +64,23 @@ absl::StatusOr<Manifest> ReadManifest(TextFile& file) {
 
 absl::Status MakeManifest(const ManifestOptions& options) {
   Context context({.stats_file = "", .metrics_file = "", .manifest = ""});
-  TRY(context.status());
+  RETURN_IF_ERROR(context.status());
   Manifest all;
   for (const std::string& path : options.files) {
     TextFile file(path);
     const bool manifest = SortOf(file) == FileSort::kManifest;
     // A manifest may be merged into itself.
     if (!manifest) {
-      TRY(CheckIsNoInput(options.output, {&path, 1}));
+      RETURN_IF_ERROR(CheckIsNoInput(options.output, {&path, 1}));
     }
     Manifest one;
-    TRY(Assign(one, manifest ? ReadManifest(file) : FromLog(context, file)));
+    ASSIGN_OR_RETURN(one,
+                     manifest ? ReadManifest(file) : FromLog(context, file));
     all.Merge(one);
   }
   if (options.output.empty()) return List(all, options.json), absl::OkStatus();
   if (options.output == "-") return WriteOutput("-", all.Text());
-  TRY(all.Save(options.output));
+  RETURN_IF_ERROR(all.Save(options.output));
   if (options.json) std::cout << ToText({{"count", all.size()}});
   Say(absl::StrCat("wrote ", FormatCount(all.size()), " ops to ",
                    options.output));

@@ -3,9 +3,7 @@
 #ifndef PRIMCACHE_CLI_RESIDENT_H_
 #define PRIMCACHE_CLI_RESIDENT_H_
 
-#include <unistd.h>
-
-#include <fstream>
+#include "primcache/context.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -13,12 +11,8 @@
 
 namespace primcache::cli {
 
-// 0 where there is no /proc.
 inline double ResidentBytes() {
-  double size = 0;
-  double resident = 0;
-  std::ifstream("/proc/self/statm") >> size >> resident;
-  return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return static_cast<double>(internal::ResidentBytes());
 }
 
 // So that growth is not hidden in memory that was freed earlier.

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/json.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -289,7 +289,7 @@ Table Headline(const Activity& activity) {
 
 absl::Status ShowStats(const StatsOptions& options) {
   Activity activity;
-  TRY(Assign(activity, ReadActivity(options.files, Keep::kTotals)));
+  ASSIGN_OR_RETURN(activity, ReadActivity(options.files, Keep::kTotals));
   for (const std::string& warning : activity.damage.warnings) Say(warning);
   std::cout << (options.json ? StatsAsJson(activity, options.top)
                              : StatsAsText(activity, options.top));

@@ -12,8 +12,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${PRIMCACHE_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 reports overlaps inside std::string that cannot happen.
-  add_compile_options(-Wno-restrict)
+  # GCC 12 reports faults inside std::string and absl::InlinedVector that cannot happen.
+  add_compile_options(-Wno-restrict -Wno-array-bounds -Wno-maybe-uninitialized)
 endif()
 
 if(PRIMCACHE_SANITIZER STREQUAL "address")
@@ -31,6 +31,21 @@ if(PRIMCACHE_SANITIZER)
   add_compile_definitions(NDEBUG NDEBUG_SANITIZER)
   add_link_options(${sanitizer_flags})
 endif()
+
+# primcache_unite(TARGET) compiles each of the target's folders as one file. Most of
+# the compiler's time goes on templates that every file instantiates again. So names
+# in anonymous namespaces must differ within a folder.
+function(primcache_unite target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # It takes each file for a header, in which an anonymous namespace would be a fault.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${folder}")
+  endforeach()
+endfunction()
 
 # primcache_precompile(NAME HEADERS ... LINKS ...) precompiles outside headers
 # once, for targets that then pass NAME to target_precompile_headers(REUSE_FROM).

@@ -17,6 +17,8 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 endif()
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+# Highway 1.2 or newer, which this header came with.
+find_path(HIGHWAY_INCLUDE_DIR hwy/abort.h REQUIRED)
 set(PRIMCACHE_OPENMP_LIBRARY "" CACHE STRING "The OpenMP that oneDNN ends up with, if not the compiler's")
 if(PRIMCACHE_OPENMP_LIBRARY)
   set(openmp_libraries ${PRIMCACHE_OPENMP_LIBRARY})
@@ -33,11 +35,21 @@ if(PRIMCACHE_BUILD_C AND NOT DLPACK_INCLUDE_DIR)
   message(FATAL_ERROR "PRIMCACHE_BUILD_C needs dlpack/dlpack.h, of DLPack 0.7 or newer")
 endif()
 
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_env_config_keys.h  # New in 1.24.
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+if(ONNXRUNTIME_INCLUDE_DIR AND NOT PRIMCACHE_SANITIZER)
+  option(PRIMCACHE_BUILD_ONNX "Build the plug-in for ONNX Runtime, which needs its headers" ON)
+endif()
+if(PRIMCACHE_BUILD_ONNX AND NOT ONNXRUNTIME_INCLUDE_DIR)
+  message(FATAL_ERROR "PRIMCACHE_BUILD_ONNX needs the headers of ONNX Runtime 1.24 or newer")
+endif()
+
 # Optional: the child profiler for VTune.
 find_package(ittapi CONFIG QUIET)
 
 if(PRIMCACHE_BUILD_TOOLS)
   find_package(ZLIB REQUIRED)
+  find_package(LibLZMA REQUIRED)
   find_package(LibArchive 3.4 REQUIRED)
   find_package(CLI11 2.1 CONFIG REQUIRED)
   find_package(ftxui 6 CONFIG REQUIRED)

@@ -43,6 +43,10 @@ endforeach()
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/primcache)
+if(TARGET primcache_onnx)
+  set_property(TARGET primcache_onnx APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/primcache)
+  install(TARGETS primcache_onnx LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 if(TARGET primcache_cli AND NOT PRIMCACHE_TOOL_IS_LEFT_OUT)
   # The tool gets a folder of the libraries that it loads, so that it outlives
   # the place where they were. Our shared libraries look there too, but

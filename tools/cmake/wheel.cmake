@@ -9,5 +9,6 @@ list(PREPEND CMAKE_PREFIX_PATH ${PRIMCACHE_WHEEL_LIBRARIES})
 # The shared libarchive would bring ICU, which is large, and LZO, which is under the GPL.
 # The parts that the tool uses need neither.
 set(LibArchive_LIBRARY ${PRIMCACHE_WHEEL_LIBRARIES}/lib/libarchive.a)
-set(PRIMCACHE_ARCHIVE_NEEDS libbz2.so libcrypto.so liblzma.so.5 libz.so libzstd.so)
+set(PRIMCACHE_ARCHIVE_NEEDS libbz2.so libz.so libzstd.so)
 list(TRANSFORM PRIMCACHE_ARCHIVE_NEEDS PREPEND ${PRIMCACHE_WHEEL_LIBRARIES}/lib/)
+set(PRIMCACHE_ARCHIVE_SOURCES ${PROJECT_SOURCE_DIR}/tools/wheel/no_ciphers.c)

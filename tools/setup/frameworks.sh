@@ -2,17 +2,10 @@
 # Installs PyTorch, Paddle and their peers, and runs the examples in them.
 # Sourced after build.sh and python.sh.
 
-set_up_pytorch() {
-  local dir=${root:?}/build/frameworks/pytorch
-  conda_environment "$dir" python=3.12 pip pytorch-cpu=2.13.0 transformers=5.17.0
-  logged "$dir.log" "$dir/bin/pip" install onnxruntime==1.32.0 openvino==2026.5.1 pytest==9.0.2 \
-    gguf==0.19.0 llama-cpp-python==0.3.38
-}
-
-# PyTorch's own wheel, which is what users have.
 set_up_wheel() {
   local dir=${root:?}/build/frameworks/wheel
-  python_environment "$dir" torch==2.16.0 transformers==5.27.1 timm==1.0.32 pytest==9.0.2
+  python_environment "$dir" "${python_packages[@]:?}" transformers==5.27.1 timm==1.0.32 \
+    onnxscript openvino==2026.5.1 gguf==0.19.0 llama-cpp-python==0.3.38
   install_wheel "$dir"
 }
 
@@ -38,17 +31,9 @@ set_up_paddle() {
 test_frameworks() {
   local dir=${root:?}/build/frameworks
   mkdir -p "$dir"
-  set_up_pytorch
   set_up_wheel
   set_up_paddle
   local pytest=(-m pytest -q -p no:cacheprovider "$@")
-  "$dir/pytorch/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{minilm,decoder}.py
-  "$dir/wheel/bin/python" "${pytest[@]}" "$root"/tests/{python,frameworks/test_models.py}
+  "$dir/wheel/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{decoder,models}.py
   "$dir/paddle/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_paddle.py"
-  cd "$root/tools/examples/side_by_side" || return
-  "$dir/pytorch/bin/python" compare.py
-  "$dir/pytorch/bin/python" compare_decoders.py
-  "$dir/wheel/bin/python" compare_attention.py
-  "$dir/wheel/bin/python" compare_tiny_linear.py
-  "$dir/wheel/bin/python" compare_advice.py
 }

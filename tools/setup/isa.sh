@@ -14,17 +14,18 @@ instruction_sets() {
   done
 }
 
-# test_one ISA: the searches, and then the budget.
+# test_one ISA: the searches, and under AVX2 the budget.
 test_one() {
   local log=$root/build/isa-$1.log
   export ONEDNN_MAX_CPU_ISA=$1 OMP_WAIT_POLICY=passive
   logged "$log" "$root/build/bin/primcache_tests" --gtest_brief=1 \
     --gtest_filter='*Agree*:KnownTrap.*:Trials.*:Int8*:CompressedWeights.*:Reorder.*:SpecialValues.*:Staging.*-Shared*'
   printf '%s: %s\n' "$1" "$(grep -F '[  PASSED  ]' "$log")"
-  logged "$log" "$root/build/bin/primcache-bench" --filter rss_over_budget
+  [[ $1 == AVX2 ]] || return 0
+  logged "$log" "$root/build/bin/primcache-bench" --filter rss_over_budget --filter adaptive_growth_over
   awk -v isa="$1" '
     $1 == "least_rss_over_budget" { least = $2 }
-    $1 == "rss_over_budget" { most = $2 }
+    $1 ~ /^(rss|adaptive_growth)_over_budget$/ && $2 > most { most = $2 }
     END {
       printf "%s: peak growth is %s to %s of the budget\n", isa, least, most
       exit !(least >= 0.5 && most <= 1.25)

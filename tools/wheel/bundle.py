@@ -1,11 +1,12 @@
-"""Copies the module and the command into the package, with private libraries.
+"""Copies the module, the command and the plug-in into the package, with private libraries.
 
-    bundle.py LIBRARIES PACKAGE MODULE COMMAND
+    bundle.py LIBRARIES PACKAGE CORE MODULE PROGRAM...
 
 Each library gets a new name, and so does each of oneDNN's symbols. No other copy
 in the process can then be taken for ours, or ours for it.
 """
 
+import importlib.metadata
 import json
 import shutil
 import subprocess
@@ -28,11 +29,12 @@ def patchelf(*arguments: str | Path) -> str:
     return subprocess.check_output(["patchelf", *arguments], text=True)
 
 
-def needed(file: Path, libraries: Path) -> list[str]:
+def needed(file: Path, folders: list[Path]) -> list[Path]:
     return [
-        name
+        folder / name
         for name in patchelf("--print-needed", file).split()
-        if (libraries / "lib" / name).exists() and not name.startswith(FROM_THE_SYSTEM)
+        for folder in folders
+        if (folder / name).exists() and not name.startswith(FROM_THE_SYSTEM)
     ]
 
 
@@ -71,8 +73,9 @@ def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
     built_in = (
         "cli11",
         "dlpack",
-        "ittapi-static",
         "libarchive",
+        "libhwy",
+        "onnxruntime-cpp",
         "nlohmann_json",
         "xxhash",
     )
@@ -85,16 +88,38 @@ def copy_licences(libraries: Path, names: set[str], folder: Path) -> None:
         files = {Path(file).name for file in package["files"]}
         if (package["name"] in built_in or files & names) and texts.exists():
             shutil.copytree(texts, folder / package["name"], dirs_exist_ok=True)
+        if package["name"] == "readline":
+            shutil.copy(texts / "COPYING", folder / "libgomp/COPYING3")
+    # oneDNN has ittapi inside it too, and the only copy of its terms.
+    shutil.copytree(
+        folder / "onednn",
+        folder / "ittapi",
+        ignore=lambda *_: ["LICENSE"],
+        dirs_exist_ok=True,
+    )
+    (folder / "nanobind").mkdir(exist_ok=True)
+    for file in importlib.metadata.files("nanobind") or []:
+        if file.name == "LICENSE":
+            shutil.copy(str(file.locate()), folder / "nanobind")
+        elif file.name == "robin_map.h":
+            (folder / "nanobind/robin_map").write_text(
+                file.read_text().partition("*/")[0]
+            )
 
 
-def main(libraries: Path, package: Path, module: Path, command: Path) -> None:
+def main(
+    libraries: Path, package: Path, core: Path, module: Path, *programs: Path
+) -> None:
     folder = package / "bundled"
     folder.mkdir(parents=True, exist_ok=True)
     renamed = {TOO_NEW[0]: STAND_IN[0]} | {
         symbol: f"primcache_{symbol}"
         for symbol in onednn_symbols(libraries / "lib/libdnnl.so")
     }
-    queue = [(module, package / module.name), (command, folder / command.name)]
+    queue = [
+        (module, package / module.name),
+        *((each, folder / each.name) for each in programs),
+    ]
     found: set[str] = set()
     with tempfile.NamedTemporaryFile("w") as names:
         names.writelines(f"{old} {new}\n" for old, new in renamed.items())
@@ -107,11 +132,12 @@ def main(libraries: Path, package: Path, module: Path, command: Path) -> None:
             edits = ["--set-rpath", "$ORIGIN:$ORIGIN/bundled"]
             if source.name in found:
                 edits += ["--set-soname", copy.name]
-            for name in needed(source, libraries):
+            for library in needed(source, [libraries / "lib", core.parent]):
+                name = library.name
                 edits += ["--replace-needed", name, private(name)]
                 if name not in found:
                     found.add(name)
-                    queue.append((libraries / "lib" / name, folder / private(name)))
+                    queue.append((library, folder / private(name)))
             patchelf("--rename-dynamic-symbols", names.name, copy)
             patchelf(*edits, copy)
     copy_licences(libraries, found, folder / "licences")

@@ -9,6 +9,8 @@ import rattler
 
 async def install(prefix: Path) -> None:
     specs = (Path(__file__).parents[1] / "setup/libraries.txt").read_text().split()
+    # For the text of the GPL, which libgomp's own package lacks.
+    specs.append("readline")
     records = await rattler.solve(
         ["conda-forge"],
         [rattler.MatchSpec(spec) for spec in specs],

@@ -178,20 +178,18 @@ class OneDNNContext {
   static void ClearDnnAttr();
 
   // `bytes` is the memory that the blob keeps alive, which is charged to the
-  // budget. It defaults to the buffer's size for a dnnl::memory, and to
-  // sizeof(T) for other types.
+  // budget. It is worked out for oneDNN's objects, for strings and vectors, and
+  // for a type that holds what this thread's handlers have made. A blob that
+  // holds a primitive or a handler's objects is private to its thread.
   template <typename T>
   void SetBlob(std::string_view name, std::shared_ptr<T> data,
                std::optional<size_t> bytes = {}) const {
-    if constexpr (std::is_same_v<T, dnnl::memory>) {
-      if (!bytes && data != nullptr && *data)
-        bytes = data->get_desc().get_size();
-    } else if constexpr (!std::is_void_v<T>) {
-      if (!bytes) bytes = sizeof(T);
+    if constexpr (!std::is_void_v<T>) {
+      if (!bytes && data != nullptr) bytes = BytesOf(*data);
     }
     Error::ThrowIfNotOk(blobs::Set(context_, tls().NameOf(name),
                                    {std::move(data), &typeid(T)},
-                                   bytes.value_or(0)));
+                                   bytes.value_or(0), HoldsOf<T>()));
   }
 
   // Returns null if no blob has this name. Throws if the blob was stored with a
@@ -213,6 +211,37 @@ class OneDNNContext {
   size_t GetCachedObjectsNumber() const { return blobs::Count(context_).blobs; }
 
  private:
+  template <typename T>
+  static constexpr bool kIsPlainList = requires(const T& list) {
+    list.capacity();
+    requires std::is_trivially_destructible_v<typename T::value_type>;
+  };
+  template <typename T>
+  static constexpr blobs::Holds HoldsOf() {
+    if (std::is_base_of_v<dnnl::primitive, T>) return blobs::Holds::kPrimitives;
+    return std::is_trivially_destructible_v<T> || kIsPlainList<T> ||
+                   std::is_same_v<T, dnnl::memory> ||
+                   std::is_base_of_v<dnnl::primitive_desc_base, T>
+               ? blobs::Holds::kData
+               : blobs::Holds::kUnknown;
+  }
+  template <typename T>
+  size_t BytesOf(const T& blob) const {
+    if constexpr (std::is_same_v<T, dnnl::memory>) {
+      return blob ? blob.get_desc().get_size() : 0;
+    } else if constexpr (std::is_base_of_v<dnnl::primitive, T>) {
+      const absl::StatusOr<size_t> bytes = blobs::BytesOf(context_, blob);
+      Error::ThrowIfNotOk(bytes.status());
+      return *bytes;
+    } else if constexpr (std::is_base_of_v<dnnl::primitive_desc_base, T>) {
+      return blobs::BytesOf(blob);
+    } else if constexpr (kIsPlainList<T>) {
+      return sizeof(T) + blob.capacity() * sizeof(typename T::value_type);
+    } else {
+      return sizeof(T);
+    }
+  }
+
   std::shared_ptr<void> GetBlobOfType(std::string_view name,
                                       const std::type_info& type) const;
 
@@ -225,15 +254,10 @@ class OneDNNContext {
   std::atomic<size_t> blocked_clearings_{0};
 };
 
-// Appends the post-op for one of Paddle's `fuse_activation` names. An empty
-// name appends nothing. If `alpha` or `beta` is left out, it takes the default
-// of Paddle's op with that name. relu6 takes its upper bound from `beta` or,
-// if that is 0, from `alpha`.
-void AppendActivation(dnnl::post_ops& post_ops, std::string_view name,
-                      std::optional<float> alpha = {},
-                      std::optional<float> beta = {});
-// Paddle's own form. If `name` is empty, all three come from the attributes
-// fuse_activation, fuse_alpha and fuse_beta.
+// Appends the post-op for one of Paddle's `fuse_activation` names, with
+// oneDNN's `alpha` and `beta` for it. If `name` is empty, all three come from
+// the attributes fuse_activation, fuse_alpha and fuse_beta, and with no name
+// there either, nothing is appended.
 void AppendActivation(const OneDNNContext& dev_ctx, dnnl::post_ops& post_ops,
                       std::string_view name = "", float alpha = 0,
                       float beta = 0);

@@ -6,6 +6,7 @@
 
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -16,14 +17,23 @@ namespace primcache::paddle {
 
 using MemoryPointer = std::shared_ptr<dnnl::memory>;
 
-// Takes the place of a pointer to a oneDNN primitive: call `->execute()` on it.
-// execute() supplies the scratchpad.
+// Takes the place of a oneDNN primitive, and of a std::shared_ptr to one.
+// execute() supplies the scratchpad. Copies share the primitive, and keep it
+// alive. The context must outlive their calls.
 class Executable {
  public:
+  // An empty one, whose execute() throws.
+  Executable() = default;
   Executable(Context& context, Primitive primitive)
       : context_(&context), primitive_(std::move(primitive)) {}
 
   const Executable* operator->() const { return this; }
+  const Executable& operator*() const { return *this; }
+  explicit operator bool() const { return primitive_.has_value(); }
+  operator std::shared_ptr<Executable>() const {
+    return std::make_shared<Executable>(*this);
+  }
+
   void execute(const dnnl::stream& stream,
                std::initializer_list<Argument> arguments) const {
     Run(stream, arguments);
@@ -40,8 +50,8 @@ class Executable {
   void Run(const dnnl::stream& stream,
            absl::Span<const Argument> arguments) const;
 
-  Context* context_;
-  Primitive primitive_;
+  Context* context_ = nullptr;
+  std::optional<Primitive> primitive_;
 };
 
 namespace internal {

@@ -6,7 +6,16 @@ For PyTorch models, see primcache.torch.
 # First, because it decides which OpenMP the extension module gets.
 from . import _openmp  # noqa: F401
 
-# isort: split
+try:
+    from . import _native  # noqa: F401
+except ImportError as error:
+    if "version `" not in str(error):
+        raise
+    raise ImportError(
+        "this wheel of primcache was built on a system with a newer glibc or libstdc++ "
+        f"than the one in use. Build it here, with g++ 12 or newer. ({error})"
+    ) from None
+
 from ._context import Context, Manifest, Weights, default_context, session
 from ._errors import Error, InvalidArgumentError, NotFoundError
 from ._native import version as __version__

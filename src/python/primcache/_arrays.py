@@ -31,11 +31,12 @@ def shape_of(array: Array, name: str = "src", least_rank: int = 0) -> list[int]:
     return shape
 
 
-def broadcast(first: list[int], second: list[int]) -> list[int]:
-    """Sizes that do not agree are left for the op to refuse."""
-    rank = max(len(first), len(second))
-    padded = ([1] * (rank - len(shape)) + shape for shape in (first, second))
-    return [b if a == 1 else a for a, b in zip(*padded)]
+def refuse_lazy(array: Array) -> None:
+    """DLPack would show the values before their negation, and none for lazy zeros."""
+    if hasattr(array, "is_neg") and (array.is_neg() or array._is_zerotensor()):
+        raise InvalidArgumentError(
+            "a tensor is a lazy negation or lazy zeros; give its clone()"
+        )
 
 
 def empty(like: Array, shape: Sequence[int], type: str) -> Array:

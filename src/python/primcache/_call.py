@@ -1,12 +1,13 @@
 """Turns an op's arguments into a call of the library."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 from . import _native
-from ._arrays import Array
+from ._arrays import Array, refuse_lazy, result
 from ._context import Context, default_context
 
 # "relu", ("clip", 0, 6), ("add", array) or ("accumulate", 0.5).
@@ -15,6 +16,7 @@ PostOps = Sequence[PostOp]
 # One for all spatial dims, or one for each.
 Sizes = int | Sequence[int]
 
+_WRITTEN = "dst", "dst_state", "dst_cell"
 prepared = functools.lru_cache(maxsize=1024)(_native.Op)
 
 
@@ -37,19 +39,31 @@ def call(
     arrays: dict[str, Array],
     post_ops: PostOps = (),
     repeated: Sequence[tuple[str, Array]] = (),
+    *,
+    floats: bool = False,
+    image: bool = False,
     **attributes: Any,
 ) -> Array:
-    """Leaves out each array that is None, and returns dst."""
-    names, given = [*arrays], [*arrays.values()]
-    for name, array in repeated:
-        names.append(name)
-        given.append(array)
+    """Leaves out each array that is None, and returns dst.
+
+    If that is None it makes one, as result() does, of the shape that the op needs.
+    """
+    out = arrays.pop("dst")
+    names = [*arrays, *(name for name, _ in repeated)]
+    given = [*arrays.values(), *(array for _, array in repeated)]
     steps = []
     for step in [post_ops] if isinstance(post_ops, str) else post_ops:
         steps.append(function(step))
         if steps[-1][0].startswith("binary_"):
             names.append("post_op_src")
             given.append(step[1])
-    op = prepared(kind, tuple(names), tuple(steps), **attributes)
-    op.run(context or default_context(), *given)
-    return arrays["dst"]
+    op = prepared(kind, (*names, "dst"), tuple(steps), **attributes)
+    if torch := sys.modules.get("torch"):
+        for name, array in zip((*names, "dst"), (*given, out)):
+            refuse_lazy(array)
+            if name in _WRITTEN and isinstance(array, torch.Tensor):
+                torch.autograd.graph.increment_version(array)
+    if out is None:
+        out = result(given[0], op.shape(*given, None), floats=floats, image=image)
+    op.run(context or default_context(), *given, out)
+    return out

@@ -10,11 +10,16 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from . import _native
-from ._arrays import Array
+from ._arrays import Array, refuse_lazy
 from ._errors import InvalidArgumentError
 
 Size = int | str
 Path = str | os.PathLike[str]
+Math = Literal["default", "strict", "bf16", "f16", "tf32", "any"]
+
+
+def _text(path: Path | None) -> str | None:
+    return None if path is None else os.fspath(path)
 
 
 class Context(_native.Context):
@@ -33,6 +38,9 @@ class Context(_native.Context):
         shapes: Literal["exact", "shared", "adaptive"] | None = None,
         manifest: Path | None = None,
         packed_file: Path | None = None,
+        math: Math | None = None,
+        metrics_file: Path | None = None,
+        stats_file: Path | None = None,
     ) -> None:
         if capacity is not None and capacity < 0:
             raise InvalidArgumentError(f"capacity is {capacity}, and must be 0 or more")
@@ -41,8 +49,11 @@ class Context(_native.Context):
             None if weight_budget is None else str(weight_budget),
             capacity,
             shapes,
-            None if manifest is None else os.fspath(manifest),
-            None if packed_file is None else os.fspath(packed_file),
+            _text(manifest),
+            _text(packed_file),
+            math,
+            _text(metrics_file),
+            _text(stats_file),
         )
         self._check()
 
@@ -87,6 +98,7 @@ def session(
 
 
 def _own_view(values: Array) -> Array:
+    refuse_lazy(values)
     # A PyTorch tensor can be pointed at other memory while we hold it.
     return values.detach() if hasattr(values, "detach") else values
 

@@ -12,6 +12,9 @@ class Context:
         shapes: str | None,
         manifest: str | None,
         packed_file: str | None,
+        math: str | None,
+        metrics_file: str | None,
+        stats_file: str | None,
         /,
     ) -> None: ...
     def _check(self) -> None: ...
@@ -29,6 +32,8 @@ class Weights:
     def __init__(
         self, values: Any, hold: Literal["always", "until_packed", "never"], /
     ) -> None: ...
+    def int8_error(self) -> float: ...
+    def _read(self, values: Any, /) -> None: ...
     def _update(self, values: Any, /) -> None: ...
 
 class Op:
@@ -40,28 +45,8 @@ class Op:
         **attributes: Any,
     ) -> None: ...
     def run(self, context: Context, /, *arrays: Any) -> None: ...
-
-class Torch:
-    def __init__(
-        self,
-        types: Sequence[type],
-        obstacles: Sequence[Any],
-        prepare: Any,
-        new_empty: Any,
-        /,
-    ) -> None: ...
-
-class Shortcut:
-    def __init__(
-        self,
-        torch: Torch,
-        context: Context,
-        op: Op,
-        weight: Any,
-        weights: Weights,
-        scales: Any,
-    ) -> None: ...
-    def run(self, x: Any, weight: Any, bias: Any) -> Any: ...
+    def warm(self, context: Context, /, *arrays: Any) -> None: ...
+    def shape(self, /, *arrays: Any) -> list[int]: ...
 
 class Manifest:
     @staticmethod
@@ -82,7 +67,6 @@ def describe(array: Any, name: str) -> tuple[list[int], str, bool]: ...
 def quantize_weights(
     weights: Any, output_dim: int, values: Any, scales: Any, /
 ) -> None: ...
-def stamp(*tensors: Any) -> tuple[int, int]: ...
 def swap_session(
     session: int, input_shape: str, shape_capacity: int, /
 ) -> tuple[int, str, int]: ...

@@ -5,15 +5,13 @@ keywords name scales and zero points, such as `weights_scale` and `src_zero_poin
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from . import _native
-from ._arrays import Array, broadcast, empty, result, shape_of
+from ._arrays import Array, empty, refuse_lazy, result, shape_of
 from ._call import PostOp, PostOps, Sizes, call, function, sizes
-from ._context import Context
+from ._context import Context, Math
 from ._errors import InvalidArgumentError
-
-Math = Literal["default", "strict", "bf16", "f16", "tf32", "any"]
 
 _DYNAMIC = {False: ("none", ()), True: ("dynamic_int8", ())}
 _DIRECTIONS = {
@@ -42,12 +40,15 @@ def matmul(
     **quantization: Array,
 ) -> Array:
     """src[..., M, K] x weights[..., K, N] + bias."""
-    if out is None:
-        a, b = shape_of(src, "src", 2), shape_of(weights, "weights", 2)
-        out = result(src, [*broadcast(a[:-2], b[:-2]), a[-2], b[-1]], floats=True)
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
     return call(
-        context, "matmul", arrays, post_ops, function=_DYNAMIC[dynamic_int8], math=math
+        context,
+        "matmul",
+        arrays,
+        post_ops,
+        floats=True,
+        function=_DYNAMIC[dynamic_int8],
+        math=math,
     )
 
 
@@ -64,15 +65,13 @@ def inner_product(
     **quantization: Array,
 ) -> Array:
     """A linear layer: src[N, IC, ...] . weights[OC, IC, ...] + bias[OC]."""
-    if out is None:
-        shape = shape_of(src, "src", 2)[0], shape_of(weights, "weights", 2)[0]
-        out = result(src, shape, floats=True)
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
     return call(
         context,
         "inner_product",
         arrays,
         post_ops,
+        floats=True,
         function=_DYNAMIC[dynamic_int8],
         math=math,
     )
@@ -83,6 +82,7 @@ def quantize_weights(weights: Array, output_dim: int) -> tuple[Array, Array]:
 
     `output_dim` is 1 for a matmul's weights, and 0 for an inner product's.
     """
+    refuse_lazy(weights)
     shape = shape_of(weights, "weights", 2)
     values = empty(weights, shape, "s8")
     scales = empty(weights, [shape[output_dim != 0]], "f32")
@@ -91,48 +91,15 @@ def quantize_weights(weights: Array, output_dim: int) -> tuple[Array, Array]:
 
 
 def _window(
-    rank: int, strides: Sizes, dilations: Sizes, padding: Sizes, pad_end: Sizes | None
-) -> dict[str, tuple[int, ...]]:
-    window = {
-        "strides": sizes(strides, rank),
-        "dilations": sizes(dilations, rank),
-        "pad_begin": sizes(padding, rank),
-        "pad_end": sizes(padding if pad_end is None else pad_end, rank),
+    strides: Sizes, dilations: Sizes, padding: Sizes, pad_end: Sizes | None
+) -> dict[str, Any]:
+    return {
+        "strides": sizes(strides, 1),
+        "dilations": sizes(dilations, 1),
+        "pad_begin": sizes(padding, 1),
+        "pad_end": sizes(padding if pad_end is None else pad_end, 1),
+        "image": True,
     }
-    for name, values in window.items():
-        if len(values) != rank:
-            raise InvalidArgumentError(
-                f"{name} is {values}, and src has {rank} spatial dims"
-            )
-    return window
-
-
-def _slid(
-    image: list[int],
-    kernel: Sequence[int],
-    window: dict[str, tuple[int, ...]],
-    backward: bool = False,
-) -> list[int]:
-    """The result's spatial sizes. Those that make no sense are left for the op to refuse."""
-    spatial = []
-    for size, taps, stride, dilation, *pads in zip(image[2:], kernel, *window.values()):
-        reach = (taps - 1) * dilation + 1 - sum(pads)
-        spatial.append(
-            (size - 1) * stride + reach
-            if backward
-            else (size - reach) // max(stride, 1) + 1
-        )
-    return [max(size, 0) for size in spatial]
-
-
-def _filtered(
-    src: Array, weights: Array, window: dict[str, tuple[int, ...]], backward: bool
-) -> Array:
-    image = shape_of(src)
-    filters = shape_of(weights, "weights", len(image))
-    channels = filters[0] * (filters[1] if len(filters) > len(image) else 1)
-    spatial = _slid(image, filters[2 - len(image) :], window, backward)
-    return result(src, [image[0], channels, *spatial], floats=True, image=True)
 
 
 def convolution(
@@ -146,19 +113,25 @@ def convolution(
     pad_end: Sizes | None = None,
     groups: int = 1,
     post_ops: PostOps = (),
+    dynamic_int8: bool = False,
     math: Math = "default",
     out: Array = None,
     context: Context | None = None,
     **quantization: Array,
 ) -> Array:
     """Convolves src[N, IC, ...] with weights[OC, IC / groups, ...]."""
-    window = _window(
-        len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end
-    )
-    out = _filtered(src, weights, window, False) if out is None else out
+    window = _window(strides, dilations, padding, pad_end) | {"floats": True}
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
     return call(
-        context, "convolution", arrays, post_ops, (), groups=groups, math=math, **window
+        context,
+        "convolution",
+        arrays,
+        post_ops,
+        (),
+        function=_DYNAMIC[dynamic_int8],
+        groups=groups,
+        math=math,
+        **window,
     )
 
 
@@ -179,10 +152,7 @@ def deconvolution(
     **quantization: Array,
 ) -> Array:
     """A transposed convolution. The weights are [OC, IC / groups, ...] here too."""
-    window = _window(
-        len(shape_of(src, "src", 3)) - 2, strides, dilations, padding, pad_end
-    )
-    out = _filtered(src, weights, window, True) if out is None else out
+    window = _window(strides, dilations, padding, pad_end) | {"floats": True}
     arrays = {"src": src, "weights": weights, "bias": bias, "dst": out, **quantization}
     return call(
         context,
@@ -210,11 +180,8 @@ def pooling(
     context: Context | None = None,
 ) -> Array:
     """The strides default to 1, and not to the kernel's size."""
-    image = shape_of(src, "src", 3)
-    window = _window(len(image) - 2, strides, dilations, padding, pad_end)
-    taps = sizes(kernel, len(image) - 2)
-    if out is None:
-        out = result(src, image[:2] + _slid(image, taps, window), image=True)
+    window = _window(strides, dilations, padding, pad_end)
+    taps = sizes(kernel, 1)
     name = _POOLINGS.get(algorithm, algorithm), ()
     arrays = {"src": src, "dst": out}
     return call(
@@ -333,10 +300,6 @@ def binary(
     context: Context | None = None,
 ) -> Array:
     """Applies "add", "mul", "max", "lt" or the like to each pair, with broadcasting."""
-    if out is None:
-        out = result(
-            first, broadcast(shape_of(first, "first"), shape_of(second, "second"))
-        )
     name = f"binary_{algorithm}", ()
     return call(
         context,
@@ -375,11 +338,7 @@ def concat(
     context: Context | None = None,
 ) -> Array:
     repeated = _sources(sources)
-    if out is None:
-        shapes = [shape_of(each, "src", max(axis + 1, -axis)) for each in sources]
-        shapes[0][axis] = sum(shape[axis] for shape in shapes)
-        out = result(sources[0], shapes[0], image=True)
-    return call(context, "concat", {"dst": out}, (), repeated, axis=axis)
+    return call(context, "concat", {"dst": out}, (), repeated, image=True, axis=axis)
 
 
 def reduction(
@@ -491,10 +450,6 @@ def rnn(
     The further operands are src_state, src_cell, dst_state, dst_cell, weights_peephole
     and weights_projection.
     """
-    if out is None:
-        width = shape_of(weights_state, "weights_state", 5)[2]
-        width *= 2 if direction == "both_concatenated" else 1
-        out = result(src, [*shape_of(src)[:2], width])
     arrays = {"src": src, "weights": weights, "weights_state": weights_state}
     return call(
         context,
@@ -523,9 +478,6 @@ def attention(
     A boolean mask hides keys where it is False. With `causal`, the last query is at the
     position of the last key.
     """
-    if out is None:
-        shape = shape_of(query, "query", 2)[:-1] + shape_of(value, "value", 2)[-1:]
-        out = result(query, shape)
     return call(
         context,
         "attention",

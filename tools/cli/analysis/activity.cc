@@ -10,8 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "cli/analysis/readers.h"
 #include "cli/analysis/snapshot_file.h"
-#include "cli/status_macros.h"
 #include "primcache/sizing.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -162,7 +162,7 @@ absl::StatusOr<Activity> ReadActivity(std::span<const std::string> paths,
     const FileSort source = SortOf(file);
     if (source == FileSort::kManifest) return ExpectSort(file, FileSort::kLog);
     if (file.Peek().empty()) {
-      TRY(file.status());
+      RETURN_IF_ERROR(file.status());
     }
     if ((source == FileSort::kSnapshot && paths.size() > 1) ||
         (&path != paths.data() && source != activity.source)) {
@@ -173,11 +173,12 @@ absl::StatusOr<Activity> ReadActivity(std::span<const std::string> paths,
     }
     if (source == FileSort::kSnapshot) {
       SnapshotFile snapshot;
-      TRY(Assign(snapshot, SnapshotFile::Read(file)));
+      ASSIGN_OR_RETURN(snapshot, SnapshotFile::Read(file));
       return std::move(snapshot.activity);
     }
     activity.source = source;
-    TRY(source == FileSort::kLog ? logs.Read(file) : traces.Read(file));
+    RETURN_IF_ERROR(source == FileSort::kLog ? logs.Read(file)
+                                             : traces.Read(file));
   }
   if (activity.source == FileSort::kLog) logs.Finish();
   AddUp(activity);

@@ -6,13 +6,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/analysis/recommendations.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 
 absl::StatusOr<Advice> MakeAdvice(const AdviceOptions& options) {
   Activity activity;
-  TRY(Assign(activity, ReadActivity(options.files, Keep::kLookUps)));
+  ASSIGN_OR_RETURN(activity, ReadActivity(options.files, Keep::kLookUps));
   return MakeAdvice(std::move(activity), options);
 }
 

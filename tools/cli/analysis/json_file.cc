@@ -5,14 +5,20 @@
 #include <stdexcept>
 #include <streambuf>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace primcache::cli {
 namespace {
 
 constexpr int kMaxDepth = 16;
-// Of what is held at once.
+// Of what is held at once, as text and as values.
 constexpr size_t kMaxBytes = size_t{64} << 20;
+constexpr size_t kBytesOfAValue = 64;
+
+// Ends the parse at the end of a value that other text surrounds.
+struct Pasted {};
 
 class NewerVersion : public std::runtime_error {
  public:
@@ -24,11 +30,19 @@ class FileBuffer : public std::streambuf {
   explicit FileBuffer(TextFile& file) : file_(file) {}
 
   size_t held = 0;
+  bool follows_text = false;
+  bool ended = false;
 
  private:
   int_type underflow() override {
-    const std::string_view text = file_.Take();
-    if (text.empty()) return traits_type::eof();
+    std::string_view text = file_.Take();
+    ended = text.empty();
+    if (ended) return traits_type::eof();
+    if (const size_t brace = text.find('{');
+        eback() == nullptr && brace != text.npos) {
+      follows_text = !absl::StripAsciiWhitespace(text.substr(0, brace)).empty();
+      text.remove_prefix(brace);
+    }
     held += text.size();
     if (held > kMaxBytes)
       throw std::length_error("a value is longer than 64 MiB");
@@ -48,17 +62,48 @@ absl::Status ReadJson(TextFile& file, std::string_view sort,
   FileBuffer buffer(file);
   std::istream stream(&buffer);
   const std::string name = DisplayName(file.path());
+  const auto damaged = [&](std::string_view cause) {
+    if (!file.status().ok()) return file.status();
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is a damaged ", sort, ": ", cause.substr(0, 200)));
+  };
+  size_t values = 0;
+  size_t before_item = 0;
+  using Event = Json::parse_event_t;
+  const auto visit = [&](int depth, Event event, const Json& value) {
+    if (depth > kMaxDepth) throw std::length_error("it is nested too deeply");
+    if (depth == 2 && event == Event::object_start) before_item = values;
+    values +=
+        kBytesOfAValue +
+        (value.is_string() ? value.get_ref<const std::string&>().size() : 0);
+    if (values > kMaxBytes)
+      throw std::length_error("a value is longer than 64 MiB");
+    if (event != Event::object_end) return true;
+    if (depth == 0 && buffer.follows_text) {
+      whole(value);
+      throw Pasted();
+    }
+    if (!item || depth != 2) return true;
+    item(value);
+    buffer.held = 0;
+    values = before_item;
+    return false;
+  };
   try {
-    whole(Json::parse(
-        stream, [&](int depth, Json::parse_event_t event, const Json& value) {
-          if (depth > kMaxDepth)
-            throw std::length_error("it is nested too deeply");
-          if (!item || depth != 2 || event != Json::parse_event_t::object_end)
-            return true;
-          item(value);
-          buffer.held = 0;
-          return false;
-        }));
+    whole(Json::parse(stream, visit));
+  } catch (const Pasted&) {
+    return absl::OkStatus();
+  } catch (const Json::parse_error& error) {
+    return damaged(buffer.ended ? "it is cut short"
+                                : absl::StrCat("it stops being JSON at byte ",
+                                               error.byte));
+  } catch (const Json::exception& error) {
+    constexpr int kMissingKey = 403;
+    const std::vector<std::string_view> quoted =
+        absl::StrSplit(error.what(), '\'');
+    return damaged(error.id == kMissingKey && quoted.size() > 1
+                       ? absl::StrCat("it lacks the field \"", quoted[1], "\"")
+                       : "a field has the wrong type, or is out of range");
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const NewerVersion& version) {
@@ -66,10 +111,7 @@ absl::Status ReadJson(TextFile& file, std::string_view sort,
         absl::StrCat(name, " is a ", sort, " of version ", version.what(),
                      ", which needs a newer primcache"));
   } catch (const std::exception& error) {
-    if (!file.status().ok()) return file.status();
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " is a damaged ", sort, ": ",
-                     std::string_view(error.what()).substr(0, 200)));
+    return damaged(error.what());
   }
   return file.status();
 }

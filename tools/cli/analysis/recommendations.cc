@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <map>
 #include <tuple>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/terminal.h"
@@ -26,7 +28,8 @@ bool IsOneOf(const SeenOp& op, std::initializer_list<std::string_view> kinds) {
 
 // Whether primcache.torch would take it. It leaves batched products to PyTorch.
 bool IsLinearOrConvolution(const SeenOp& op) {
-  if (!op.typed || !IsOneOf(op, {"matmul", "inner_product", "convolution"}))
+  if (!op.typed ||
+      !IsOneOf(op, {"matmul", "inner_product", "convolution", "deconvolution"}))
     return false;
   const TensorDesc* src = op.typed->Find(Arg::kSrc);
   const TensorDesc* weights = op.typed->Find(Arg::kWeights);
@@ -125,24 +128,63 @@ class Adviser {
          packs.execute_seconds});
   }
 
-  // Only where the cure is known. `stats` lists the rest.
+  // The likely reason why oneDNN had no better kernel, and the way out.
+  Recommendation CureFor(const SeenOp& op) const {
+    const auto has = [&](std::string_view mark) {
+      return absl::StrContains(op.signature, mark);
+    };
+    if (HasHalfFloats(op) || has("f16:"))
+      return {"",
+              "it has no fast kernel for these 16-bit floats on this CPU. Run "
+              "the op in f32.",
+              ours() ? "primcache::DataType::kF32" : "model = model.float()"};
+    if (!ours() && IsLinearOrConvolution(op))
+      return {"",
+              "its fast kernels do not take these layouts or post-ops. In "
+              "PyTorch, this line runs the op as fast steps.",
+              std::string(kOptimize)};
+    const std::string_view cause =
+        has("zero-point") || has("zero_point") || has("scale") || has("s8") ||
+                has("u8")
+            ? "its fast kernels do not take these integer types, scales or "
+              "zero points. Try u8 by s8, with one scale and no zero point for "
+              "the weights."
+        : has("post-ops") || has("post_op")
+            ? "its fast kernels do not take these post-ops. Run them as ops of "
+              "their own."
+        : absl::StrContains(activity_.header.instruction_set, "AArch64")
+            ? "this build has no Arm kernel for the op. Try a newer oneDNN "
+              "that is built with the Arm Compute Library."
+            : "its fast kernels do not take these layouts. Make the tensors "
+              "dense and alike in layout, or let oneDNN choose them.";
+    return {
+        "",
+        absl::StrCat(
+            cause,
+            " With this setting, oneDNN says why it passed over each kernel."),
+        "ONEDNN_VERBOSE=dispatch"};
+  }
+
+  // One piece of advice for each cure, which names its costliest op.
   void AvoidReferenceKernels() {
-    const Totals half = Sum(
-        [](const SeenOp& op) { return op.reference() && HasHalfFloats(op); });
-    Add({"reference",
-         "Run in f32. These ops have only slow reference kernels for 16-bit "
-         "floats here.",
-         ours() ? "primcache::DataType::kF32" : "model = model.float()",
-         half.execute_seconds});
-    if (ours()) return;
-    const Totals fused = Sum([](const SeenOp& op) {
-      return op.reference() && !HasHalfFloats(op) && IsLinearOrConvolution(op);
-    });
-    Add({"reference",
-         "Some linear layers or convolutions run on slow reference kernels. In "
-         "PyTorch, this line runs "
-         "them as fast steps.",
-         std::string(kOptimize), fused.execute_seconds});
+    std::map<std::string, std::pair<const SeenOp*, Recommendation>> cures;
+    for (const SeenOp& op : activity_.ops) {
+      if (!op.reference()) continue;
+      const Recommendation cure = CureFor(op);
+      auto& [worst, all] =
+          cures.try_emplace(cure.text, &op, cure).first->second;
+      if (op.totals.execute_seconds > worst->totals.execute_seconds)
+        worst = &op;
+      all.seconds_saved += op.totals.execute_seconds;
+    }
+    for (const auto& [text, cure] : cures) {
+      Add({"reference",
+           absl::StrCat("Avoid the slow reference kernel ",
+                        cure.first->implementation, ", which runs ",
+                        ShortName(*cure.first),
+                        ". oneDNN probably chose it because ", text),
+           cure.second.setting, cure.second.seconds_saved});
+    }
   }
 
   // An image is what a convolution reads or writes. Any other tensor with 4

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "primcache/execute.h"
+#include "primcache/sizing.h"
 
 namespace primcache::cli {
 
@@ -16,7 +17,7 @@ Sharing EstimateSharing(const Activity& activity) {
     if (op.totals.executions == 0) continue;
     absl::StatusOr<Description> described;
     if (op.typed) described = Describe(context, *op.typed);
-    if (!described.ok() || described->pieces.empty()) {
+    if (!described.ok() || !described->why_not_shared.empty()) {
       ++sharing.unshared_signatures;
       ++sharing.compiles;
       sharing.bytes += op.bytes;
@@ -26,8 +27,10 @@ Sharing EstimateSharing(const Activity& activity) {
     for (const Signature& piece : described->pieces) {
       if (!seen.insert(ToString(piece)).second) continue;
       ++sharing.compiles;
-      // A piece is about as large as a primitive of the same op.
-      sharing.bytes += op.bytes;
+      // An image's pieces are matmuls. Another op's are about its own size.
+      sharing.bytes += piece.kind == op.typed->kind
+                           ? op.bytes
+                           : EstimateBytes(piece.kind, "brg", 0);
     }
   }
   return sharing;

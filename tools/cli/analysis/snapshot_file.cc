@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/analysis/json_file.h"
 #include "cli/analysis/readers.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -99,7 +99,8 @@ Activity ActivityOf(const Json& json) {
   if (json.at("onednn_cache_undercuts_budget")) {
     activity.remarks.emplace_back(
         "oneDNN's own cache keeps what this one evicts, so the budget does not "
-        "hold. Set PRIMCACHE_TAKE_OVER_ONEDNN_CACHE=1.");
+        "hold. Leave its capacity unset, or set "
+        "PRIMCACHE_TAKE_OVER_ONEDNN_CACHE=1.");
   }
   return activity;
 }
@@ -107,9 +108,9 @@ Activity ActivityOf(const Json& json) {
 }  // namespace
 
 absl::StatusOr<SnapshotFile> SnapshotFile::Read(TextFile& file) {
-  TRY(ExpectSort(file, FileSort::kSnapshot));
+  RETURN_IF_ERROR(ExpectSort(file, FileSort::kSnapshot));
   SnapshotFile snapshot;
-  TRY(ReadJson(file, "snapshot", [&](const Json& json) {
+  RETURN_IF_ERROR(ReadJson(file, "snapshot", [&](const Json& json) {
     CheckVersion(json.at("primcache_snapshot"), kNewestVersion);
     snapshot.activity = ActivityOf(json);
     snapshot.process = static_cast<int64_t>(Count(json, "process"));

@@ -3,23 +3,23 @@
 #include "absl/strings/str_cat.h"
 #include "cli/analysis/json_file.h"
 #include "cli/analysis/readers.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
 
-constexpr int kNewestVersion = 1;
+constexpr int kNewestTrace = 1;
 
 }  // namespace
 
 absl::Status TraceReader::Read(TextFile& file) {
-  TRY(ReadJson(
+  RETURN_IF_ERROR(ReadJson(
       file, "trace",
       [&](const Json& json) {
         if (!json.contains("primcache"))
           throw std::invalid_argument("it is not from primcache's profiler");
-        CheckVersion(json.at("primcache").at("version"), kNewestVersion);
+        CheckVersion(json.at("primcache").at("version"), kNewestTrace);
         if (const Json& dropped = json.at("primcache").at("dropped_events");
             dropped != 0) {
           activity_.damage.warnings.push_back(

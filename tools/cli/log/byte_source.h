@@ -3,6 +3,8 @@
 #ifndef PRIMCACHE_CLI_LOG_BYTE_SOURCE_H_
 #define PRIMCACHE_CLI_LOG_BYTE_SOURCE_H_
 
+#include <lzma.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,8 +25,8 @@ inline constexpr int64_t kMaxUnpackedBytes = int64_t{2} << 30;
 // "standard input" for "-".
 std::string DisplayName(const std::string& path);
 
-// libarchive reads all but gzip, for which it would skip the checksum and drop
-// the end of a file that is cut short. So the bytes pass through zlib first.
+// libarchive reads all but gzip and xz, of which it would drop the end where a
+// file is cut short. So the bytes pass through zlib and liblzma first.
 class ByteSource {
  public:
   explicit ByteSource(const std::string& path,
@@ -37,6 +39,9 @@ class ByteSource {
 
  private:
   bool Open();
+  // The next bytes for libarchive, or none at the end.
+  std::span<const char> Fetch();
+  std::span<const char> FetchFromFile();
   // Goes to the next file of a zip, and returns its name. Empty at the end.
   std::string NextFile();
   void FailAsLibarchiveSays();
@@ -46,6 +51,10 @@ class ByteSource {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   int cause_;
   std::vector<char> packed_;
+  std::unique_ptr<lzma_stream, void (*)(lzma_stream*)> xz_;
+  std::vector<char> from_xz_;
+  bool started_ = false;
+  bool exhausted_ = false;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
   std::string member_;
   int64_t unpacked_ = 0;

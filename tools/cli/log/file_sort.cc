@@ -10,12 +10,9 @@ FileSort SortOf(TextFile& file) {
   if (absl::StrContains(file.Peek(), "primcache-manifest") &&
       !absl::StrContains(file.Peek(), "_verbose,"))
     return FileSort::kManifest;
-  const std::string_view start =
-      absl::StripLeadingAsciiWhitespace(file.Peek().substr(0, 4096));
-  const std::string_view first_line = start.substr(0, start.find('\n'));
-  // A log may be JSON too, a line at a time.
-  if (!start.starts_with('{') || absl::StrContains(first_line, "_verbose,"))
-    return FileSort::kLog;
+  const std::string_view start = file.Peek().substr(0, 4096);
+  // A log may be JSON too, a line at a time. JSON may follow prose or a fence.
+  if (absl::StrContains(start, "_verbose,")) return FileSort::kLog;
   // By any of its keys, since another tool may have reordered them.
   for (const char* key :
        {"\"primcache_snapshot\"", "\"by_kind\"", "\"recent_misses\""}) {

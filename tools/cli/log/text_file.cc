@@ -1,8 +1,11 @@
 #include "cli/log/text_file.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstring>
+#include <locale>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -14,42 +17,44 @@ namespace {
 
 constexpr unsigned kChunkBytes = 256 << 10;
 
-// Turns chunks of a file into UTF-8, by what the first one looks like.
+// Turns chunks of a file into UTF-8. Windows' shells save UTF-16.
 class Decoder {
  public:
   std::string_view Decode(std::string_view chunk) {
-    if (!started_) Detect(chunk);
-    if (!low_byte_) return chunk;
-    // Chunks are even in size but for the last. Logs are ASCII where it counts.
-    narrow_.clear();
-    for (size_t i = 0; i + 1 < chunk.size(); i += 2) {
-      const char low = chunk[i + *low_byte_];
-      const bool ascii = chunk[i + 1 - *low_byte_] == 0 && (low & 0x80) == 0;
-      narrow_.push_back(ascii ? low : '?');
+    if (!std::exchange(started_, true)) {
+      const auto zeros_from = [&](size_t i) {
+        return chunk.size() > 3 && chunk[i] == 0 && chunk[i + 2] == 0;
+      };
+      swaps_ = absl::ConsumePrefix(&chunk, "\xfe\xff") || zeros_from(0);
+      wide_ =
+          swaps_ || absl::ConsumePrefix(&chunk, "\xff\xfe") || zeros_from(1);
+      absl::ConsumePrefix(&chunk, "\xef\xbb\xbf");
     }
-    return narrow_;
+    if (!wide_) return chunk;
+    // Chunks are even in size but for the last.
+    std::u16string units(chunk.size() / 2, 0);
+    std::memcpy(units.data(), chunk.data(), 2 * units.size());
+    if (swaps_) swab(chunk.data(), units.data(), 2 * std::ssize(units));
+    narrow_.resize(3 * units.size());
+    char8_t* to = narrow_.data();
+    // It stops at half of a pair, which is skipped.
+    for (const char16_t* from = units.data();
+         from < units.data() + units.size(); ++from) {
+      std::mbstate_t state = {};
+      std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(
+          std::locale::classic())
+          .out(state, from, units.data() + units.size(), from, to,
+               narrow_.data() + narrow_.size(), to);
+    }
+    return {reinterpret_cast<char*>(narrow_.data()),
+            reinterpret_cast<char*>(to)};
   }
 
  private:
-  void Detect(std::string_view& chunk) {
-    started_ = true;
-    const auto zero_at = [&](size_t i) {
-      return chunk.size() >= 4 && chunk[i] == 0 && chunk[i + 2] == 0 &&
-             chunk[1 - i] != 0;
-    };
-    if (absl::ConsumePrefix(&chunk, "\xff\xfe") || zero_at(1)) {
-      low_byte_ = 0;
-    } else if (absl::ConsumePrefix(&chunk, "\xfe\xff") || zero_at(0)) {
-      low_byte_ = 1;
-    } else {
-      chunk = absl::StripPrefix(chunk, "\xef\xbb\xbf");
-    }
-  }
-
   bool started_ = false;
-  // For UTF-16, which byte of a pair is the low one.
-  std::optional<size_t> low_byte_;
-  std::string narrow_;
+  bool wide_ = false;
+  bool swaps_ = false;
+  std::u8string narrow_;
 };
 
 }  // namespace

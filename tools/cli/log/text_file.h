@@ -32,8 +32,8 @@ class TextFile {
   absl::Status ForEachLine(
       absl::FunctionRef<void(std::string_view line, size_t number)> visit);
 
-  // Why the text has ended, if it has. A gzip file that is cut short gives the
-  // text that it has, and DataLoss.
+  // Why the text has ended, if it has. A compressed file that is cut short
+  // gives the text that it has, and DataLoss.
   absl::Status status() const;
 
  private:

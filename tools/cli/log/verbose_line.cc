@@ -83,11 +83,15 @@ bool MendDecimalCommas(std::string& text, size_t fields) {
   return surplus == 0;
 }
 
+// Prose or markup may follow it, but not the rest of a size such as 4x32.
 bool ReadTime(std::string_view text, double& milliseconds) {
   const auto [end, error] =
       std::from_chars(text.begin(), text.end(), milliseconds);
+  std::string_view rest(end, text.end());
+  absl::ConsumePrefix(&rest, "ms");
   return error == std::errc() && std::isfinite(milliseconds) &&
-         (end == text.end() || absl::ascii_isspace(*end));
+         (rest.empty() || absl::ascii_isspace(rest[0]) ||
+          (!absl::ascii_isalnum(rest[0]) && !StartsWithDigit(rest.substr(1))));
 }
 
 // In 2.x a gemm_api line lacks the empty field before its problem. Returns
@@ -144,6 +148,11 @@ bool ReadFields(std::string_view text, VerboseLine& line,
   const size_t count = modern ? 8 : 6;
   std::string_view rest = text;
   for (size_t i = 0; i < count; ++i) fields[i] = TakeField(rest);
+  // A comma after a time with a point belongs to what follows the line.
+  if (const size_t point = rest.find_first_not_of("0123456789");
+      point != 0 && point != kNone && rest[point] == '.' &&
+      StartsWithDigit(rest.substr(point + 1)))
+    rest = rest.substr(0, rest.find(','));
   if (rest.find(',') != kNone) {
     storage = std::string(text);
     return MendDecimalCommas(storage, count + 1) &&

@@ -7,15 +7,16 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "cli/log/file_sort.h"
 #include "cli/log/text_file.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kWrapped =
     "it looks wrapped onto the next line; save the log to a file, and do not "
     "copy it from a terminal";
@@ -38,6 +39,20 @@ void RemoveColours(std::string_view text, std::string& plain) {
   }
 }
 
+// A chat takes these for the names of emoji.
+std::string WithoutEmoji(std::string_view text) {
+  return absl::StrReplaceAll(text, {{"\U0001F170", ":a:"},
+                                    {"\U0001F171", ":b:"},
+                                    {"\U0001F18E", ":ab:"},
+                                    {"\U0001F524", ":abc:"},
+                                    {"\U0001F521", ":abcd:"},
+                                    {"\U0001F4AF", ":100:"},
+                                    {"\U0001F522", ":1234:"},
+                                    {"\U0001F44E", ":-1:"},
+                                    {"\u274C", ":x:"},
+                                    {"\uFE0F", ""}});
+}
+
 // oneDNN prints none of these, so they end the line: a carriage return, or the
 // close of a JSON string that wraps it.
 std::string_view UpToItsEnd(std::string_view text) {
@@ -54,22 +69,24 @@ size_t LogDamage::skipped_lines() const {
 }
 
 void VerboseScanner::Scan(std::string_view text, size_t number) {
-  if (text.find('\x1b') != kNone || text.find("\\u001") != kNone) {
+  if (text.find('\x1b') != kNowhere || text.find("\\u001") != kNowhere) {
     RemoveColours(text, uncoloured_);
     text = uncoloured_;
   }
+  if (text.find('\xf0') != kNowhere || text.find('\xe2') != kNowhere)
+    text = uncoloured_ = WithoutEmoji(text);
   auto [start, fields] = FindMarker(text);
   if (short_) [[unlikely]] {
-    start == kNone ? CheckIfWrapped(text) : Settle(/*at_end=*/false);
+    start == kNowhere ? CheckIfWrapped(text) : Settle(/*at_end=*/false);
   }
-  while (start != kNone) {
+  while (start != kNowhere) {
     const auto [next, after_next] = FindMarker(text.substr(fields));
     const std::string_view all =
-        text.substr(start, next == kNone ? kNone : fields + next - start);
+        text.substr(start, next == kNowhere ? kNowhere : fields + next - start);
     const std::string_view line = UpToItsEnd(all);
     Take(line, number,
-         /*interrupted=*/next != kNone && line.size() == all.size());
-    if (next == kNone) break;
+         /*interrupted=*/next != kNowhere && line.size() == all.size());
+    if (next == kNowhere) break;
     if (short_) Settle(/*at_end=*/false);
     start = fields + next;
     fields += after_next;
@@ -117,7 +134,7 @@ void VerboseScanner::CheckIfWrapped(std::string_view next) {
   // In JSON, the piece is the first string that ends in a line break.
   next = absl::StripAsciiWhitespace(next.substr(0, next.find("\\n\"")));
   const size_t comma = next.rfind(',');
-  if (double time = 0; (comma != kNone || short_->text.ends_with(',')) &&
+  if (double time = 0; (comma != kNowhere || short_->text.ends_with(',')) &&
                        absl::SimpleAtod(next.substr(comma + 1), &time)) {
     Skip(kWrapped, short_->text, short_->number);
     short_.reset();
@@ -141,7 +158,7 @@ void VerboseScanner::Settle(bool at_end) {
 void VerboseScanner::ReadHeader(std::string_view text) {
   const auto keep = [&](std::string& fact, std::string_view label, char end) {
     const size_t at = text.find(label);
-    if (at == kNone || !fact.empty()) return;
+    if (at == kNowhere || !fact.empty()) return;
     const std::string_view rest = text.substr(at + label.size());
     fact = rest.substr(0, std::min<size_t>(rest.find(end), 200));
   };
@@ -151,7 +168,7 @@ void VerboseScanner::ReadHeader(std::string_view text) {
 }
 
 absl::Status VerboseScanner::Read(TextFile& file) {
-  TRY(ExpectSort(file, FileSort::kLog));
+  RETURN_IF_ERROR(ExpectSort(file, FileSort::kLog));
   name_ = DisplayName(file.path());
   timed_ = false;
   const size_t lines_before = damage_.read_lines;

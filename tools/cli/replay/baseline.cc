@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/replay/pass.h"
-#include "cli/status_macros.h"
 #include "primcache/custom.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -22,12 +22,14 @@ absl::Status CreateAndExecute(const Signature& op,
     // of them through oneDNN's cache, as a framework would.
     static auto* const keeps_nothing =
         new Context({.capacity = 0,
+                     .budget_bytes = kUnlimited,
                      .take_over_onednn_cache = false,
                      .stats_file = "",
                      .metrics_file = "",
-                     .manifest = ""});
+                     .manifest = "",
+                     .shapes = Shapes::kExact});
     const StreamScope scope(queue);
-    TRY(Execute(*keeps_nothing, op, buffers));
+    RETURN_IF_ERROR(Execute(*keeps_nothing, op, buffers));
     return queue.Wait();
   }
   if (!native.ok()) return native.status();
@@ -53,7 +55,7 @@ absl::Status CreateAndExecute(const Signature& op,
 RunOp MakeBaselineRunner(const Workload& workload, const Device& device) {
   return [&workload, stream = device.NewStream()](
              uint32_t op, std::span<const Buffer> buffers) {
-    TRY(stream.status());
+    RETURN_IF_ERROR(stream.status());
     try {
       return CreateAndExecute(workload.ops[op], buffers, *stream);
     } catch (const dnnl::error& error) {

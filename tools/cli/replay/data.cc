@@ -28,8 +28,8 @@ void FillAs(AlignedBytes& array, Make make) {
   }
 }
 
-// Floats are 1/16 to 1 in size, so that dividing by them is safe. Integers stay
-// where int8 kernels without VNNI do not saturate.
+// Floats are 1/16 to 1 in size, so that dividing by them is safe. Bytes take
+// their whole range.
 void Fill(AlignedBytes& array, DataType type, Values values) {
   const bool positive = values == Values::kPositive;
   const float scale = values == Values::kSmall ? 1.0F / 32 : 1;
@@ -52,13 +52,13 @@ void Fill(AlignedBytes& array, DataType type, Values values) {
     case DataType::kS32:
       return FillAs<int32_t>(array, [](uint32_t n) { return 1 + n % 8; });
     case DataType::kS8:
-      // Even, because a convolution with an s8 source halves its weights.
       return FillAs<int8_t>(array, [&](uint32_t n) {
-        return 2 * static_cast<int>(1 + n / 2 % 31) *
-               (positive || n % 2 ? 1 : -1);
+        return positive ? 1 + static_cast<int>(n % 127)
+                        : static_cast<int>(n % 256) - 128;
       });
     default:
-      return FillAs<uint8_t>(array, [](uint32_t n) { return 1 + n % 127; });
+      return FillAs<uint8_t>(
+          array, [&](uint32_t n) { return positive ? 1 + n % 255 : n % 256; });
   }
 }
 

@@ -1,6 +1,6 @@
 #include "cli/replay/mirror.h"
 
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -18,19 +18,20 @@ absl::StatusOr<std::span<const Buffer>> Mirror::Upload(
   for (const Buffer& buffer : host) {
     DeviceTensor& copy = copies_[buffer.data];
     if (copy.bytes() >= buffer.bytes) continue;
-    TRY(stream_.Wait());
-    TRY(Assign(copy, stream_.device().Allocate(AsBytes(buffer).desc())));
-    TRY(stream_.CopyToDevice(AsBytes(buffer), copy));
+    RETURN_IF_ERROR(stream_.Wait());
+    ASSIGN_OR_RETURN(copy, stream_.device().Allocate(AsBytes(buffer).desc()));
+    RETURN_IF_ERROR(stream_.CopyToDevice(AsBytes(buffer), copy));
   }
   buffers_.clear();
   for (const Buffer& buffer : host) {
     const bool output = IsOutput(op.operands[buffers_.size()].arg);
     buffers_.push_back({copies_[buffer.data].data(), buffer.bytes});
     if (output && with_outputs) {
-      TRY(stream_.CopyToDevice(AsBytes(buffer), AsBytes(buffers_.back())));
+      RETURN_IF_ERROR(
+          stream_.CopyToDevice(AsBytes(buffer), AsBytes(buffers_.back())));
     }
   }
-  TRY(stream_.Wait());
+  RETURN_IF_ERROR(stream_.Wait());
   return buffers_;
 }
 
@@ -38,7 +39,7 @@ absl::Status Mirror::Download(const Signature& op,
                               std::span<const Buffer> host) {
   for (size_t i = 0; i < host.size(); ++i) {
     if (!IsOutput(op.operands[i].arg)) continue;
-    TRY(stream_.CopyToHost(AsBytes(buffers_[i]), AsBytes(host[i])));
+    RETURN_IF_ERROR(stream_.CopyToHost(AsBytes(buffers_[i]), AsBytes(host[i])));
   }
   return stream_.Wait();
 }

@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/replay/mirror.h"
 #include "cli/resident.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -30,7 +30,7 @@ struct alignas(64) Lane {
     std::optional<Mirror> mirror;
     if (options.device.asynchronous()) {
       const absl::StatusOr<DeviceStream> stream = options.device.NewStream();
-      TRY(stream.status());
+      RETURN_IF_ERROR(stream.status());
       mirror.emplace(*stream);
     }
     for (size_t i = 0; i < workload.sequence.size() && !stop; ++i) {
@@ -38,15 +38,15 @@ struct alignas(64) Lane {
       const std::span host = outputs.Prepare(op, options.checksum);
       std::span buffers = host;
       if (mirror) {
-        TRY(Assign(buffers,
-                   mirror->Upload(workload.ops[op], host, options.checksum)));
+        ASSIGN_OR_RETURN(
+            buffers, mirror->Upload(workload.ops[op], host, options.checksum));
       }
       const Clock::time_point start = Clock::now();
-      TRY(run(op, buffers));
+      RETURN_IF_ERROR(run(op, buffers));
       call_seconds[i] =
           std::chrono::duration<float>(Clock::now() - start).count();
       if (mirror && options.checksum) {
-        TRY(mirror->Download(workload.ops[op], host));
+        RETURN_IF_ERROR(mirror->Download(workload.ops[op], host));
       }
       if (options.checksum) checksum += outputs.Checksum(op);
       done.store(i + 1, std::memory_order_relaxed);

@@ -11,7 +11,7 @@
 #include "cli/log/problem.h"
 #include "cli/log/text_file.h"
 #include "cli/replay/workload.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -137,7 +137,8 @@ struct ListReader {
     }
     size_t readable = 0;
     absl::Status included;
-    TRY(TextFile(path).ForEachLine([&](std::string_view line, size_t number) {
+    RETURN_IF_ERROR(TextFile(path).ForEachLine([&](std::string_view line,
+                                                   size_t number) {
       for (const std::string& word : Problems(line)) {
         std::string_view text = word;
         if (!included.ok()) return;
@@ -159,7 +160,7 @@ struct ListReader {
                                      " is ", op.status().message());
       }
     }));
-    TRY(included);
+    RETURN_IF_ERROR(included);
     return readable;
   }
 
@@ -194,7 +195,7 @@ absl::StatusOr<Workload> LoadProblemLists(Context& context,
   for (const std::string& path : paths) {
     size_t readable = 0;
     reader.lists = 0;
-    TRY(Assign(readable, reader.Read(path, 0)));
+    ASSIGN_OR_RETURN(readable, reader.Read(path, 0));
     const std::string failure = std::exchange(reader.first_failure, "");
     if (readable == 0) {
       return absl::InvalidArgumentError(

@@ -13,9 +13,9 @@
 #include "cli/manifest.h"
 #include "cli/output_file.h"
 #include "cli/replay/outcome.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
 #include "primcache/profiler.h"
+#include "primcache/status_macros.h"
 #include "primcache/warm_up.h"
 
 namespace primcache::cli {
@@ -27,10 +27,10 @@ absl::StatusOr<Options> CacheOptions(const ReplayOptions& options) {
                    .take_over_onednn_cache = true};
   // A budget keeps the default capacity, which guards the count of mappings.
   if (!options.capacity && !options.budget_bytes) cache.capacity = kUnlimited;
-  cache.shapes = options.kernels;
+  cache.shapes = options.kernels.value_or(Shapes::kExact);
   if (options.compare) cache.compare = {.enabled = true};
   if (!options.device.empty()) {
-    TRY(Assign(cache.device, Device::Select(options.device)));
+    ASSIGN_OR_RETURN(cache.device, Device::Select(options.device));
   }
   return cache;
 }
@@ -46,7 +46,6 @@ void MentionWhatIsIgnored(const ReplayOptions& options) {
 }
 
 absl::StatusOr<Workload> Load(Context& context, const ReplayOptions& options) {
-  if (options.files.empty()) return BuiltInWorkload(context);
   if (options.shapes)
     return LoadProblemLists(context, options.files, *options.shapes,
                             options.batch);
@@ -81,7 +80,7 @@ absl::Status StartTrace(const ReplayOptions& options) {
 
 absl::Status SaveTrace(const ReplayOptions& options, Outcome& outcome) {
   const absl::StatusOr<Trace> trace = Profiler::Instance().Stop();
-  TRY(trace.status());
+  RETURN_IF_ERROR(trace.status());
   for (const std::string& warning : trace->warnings()) Say(warning);
   outcome.costliest_ops = trace->Table(10);
   return trace->Save(options.trace);
@@ -91,7 +90,7 @@ absl::StatusOr<WarmProgress> WarmFrom(Context& context,
                                       const std::string& path) {
   TextFile file(path);
   Manifest manifest;
-  TRY(Assign(manifest, ReadManifest(file)));
+  ASSIGN_OR_RETURN(manifest, ReadManifest(file));
   const Progress bar("warming");
   absl::StatusOr<WarmProgress> warmed =
       WarmUp(context, manifest,
@@ -134,20 +133,20 @@ absl::Status CheckComparisons(const CompareStats& comparisons, bool asked) {
 absl::Status Replay(const ReplayOptions& options) {
   for (const std::string& output : {options.trace, options.save_manifest}) {
     if (output.empty()) continue;
-    TRY(CheckIsNoInput(output, options.files));
-    TRY(CheckWritable(output));
+    RETURN_IF_ERROR(CheckIsNoInput(output, options.files));
+    RETURN_IF_ERROR(CheckWritable(output));
   }
   MentionWhatIsIgnored(options);
   Options cache;
-  TRY(Assign(cache, CacheOptions(options)));
+  ASSIGN_OR_RETURN(cache, CacheOptions(options));
   auto context = std::make_unique<Context>(cache);
-  TRY(context->status());
+  RETURN_IF_ERROR(context->status());
   const Device device = context->device();
   if (!device.fallback_cause().empty())
     Say("running on the CPU, since " + device.fallback_cause());
   Outcome outcome;
   outcome.device = device.name();
-  TRY(Assign(outcome.workload, Load(*context, options)));
+  ASSIGN_OR_RETURN(outcome.workload, Load(*context, options));
   const Workload& workload = outcome.workload;
   for (const std::string& warning : workload.damage.warnings) Say(warning);
   for (const auto& [change, lines] : workload.changed)
@@ -158,22 +157,22 @@ absl::Status Replay(const ReplayOptions& options) {
   }
 
   if (!options.warm.empty()) {
-    TRY(Assign(outcome.warmed, WarmFrom(*context, options.warm)));
+    ASSIGN_OR_RETURN(outcome.warmed, WarmFrom(*context, options.warm));
   }
   context->AwaitBackgroundWork();
   const Inputs inputs(workload);
   PassOptions pass = {"primcache", device, options.threads, options.checksum,
                       [&] { return MakeRunner(*context, workload, options); }};
   if (!options.trace.empty()) {
-    TRY(StartTrace(options));
+    RETURN_IF_ERROR(StartTrace(options));
   }
-  TRY(Assign(outcome.ours, RunPass(workload, inputs, pass)));
+  ASSIGN_OR_RETURN(outcome.ours, RunPass(workload, inputs, pass));
   if (!options.trace.empty()) {
-    TRY(SaveTrace(options, outcome));
+    RETURN_IF_ERROR(SaveTrace(options, outcome));
   }
   context->AwaitBackgroundWork();
   if (!options.save_manifest.empty()) {
-    TRY(Manifest::Of(*context).Save(options.save_manifest));
+    RETURN_IF_ERROR(Manifest::Of(*context).Save(options.save_manifest));
   }
   outcome.stats = context->GetStats();
   context.reset();
@@ -181,7 +180,7 @@ absl::Status Replay(const ReplayOptions& options) {
   if (options.baseline) {
     pass.label = "baseline";
     pass.make_runner = [&] { return MakeBaselineRunner(workload, device); };
-    TRY(Assign(outcome.baseline, RunPass(workload, inputs, pass)));
+    ASSIGN_OR_RETURN(outcome.baseline, RunPass(workload, inputs, pass));
   }
   std::cout << (options.json ? OutcomeAsJson(outcome, options)
                              : OutcomeAsText(outcome, options));

@@ -16,7 +16,6 @@
 namespace primcache::cli {
 
 struct ReplayOptions {
-  // None for the built-in workload.
   std::vector<std::string> files;
   // Set if the files are benchdnn problem lists, of kMatmul or kConvolution.
   std::optional<OpKind> shapes;

@@ -5,9 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "cli/status_macros.h"
 #include "cli/terminal.h"
 #include "primcache/execute.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -65,10 +65,12 @@ bool IsForeign(Context& context, const TensorDesc& desc) {
   if (std::ranges::none_of(desc.layout.tag(), absl::ascii_isdigit))
     return false;
   const auto copies_to = [&](const Layout& layout) {
-    return Describe(context, {OpKind::kReorder,
-                              {{Arg::kSrc, {desc.type, desc.dims}},
-                               {Arg::kDst, {desc.type, desc.dims, layout}}}})
-        .ok();
+    const absl::StatusOr<Description> copy =
+        Describe(context, {OpKind::kReorder,
+                           {{Arg::kSrc, {desc.type, desc.dims}},
+                            {Arg::kDst, {desc.type, desc.dims, layout}}}});
+    return copy.ok() &&
+           (layout == Layout() || !copy->implementation.starts_with("loops:"));
   };
   return !copies_to(desc.layout) && copies_to(Layout());
 }
@@ -118,8 +120,8 @@ struct LogLoader {
 
 absl::StatusOr<Signature> WorkloadBuilder::Fit(
     const absl::StatusOr<RebuiltOp>& op, std::string& change) {
-  TRY(op.status());
-  TRY(CheckSizes(op->signature));
+  RETURN_IF_ERROR(op.status());
+  RETURN_IF_ERROR(CheckSizes(op->signature));
   change = op->change;
   absl::StatusOr<Signature> fitted = Adapt(context_, *op);
   const std::vector<Operand>& logged = op->signature.operands;
@@ -133,9 +135,12 @@ absl::StatusOr<Signature> WorkloadBuilder::Fit(
     if (here.signature == op->signature) return fitted;
     fitted = Adapt(context_, here);
     change = "a layout of another machine is replaced by this one's";
-    if (fitted.ok() && fitted->kind == OpKind::kReorder)
-      reorders_.emplace_back(workload_.ops.size(), op->signature);
   }
+  if (fitted.ok() && fitted->kind == OpKind::kReorder &&
+      std::ranges::any_of(logged, [&](const Operand& each) {
+        return IsForeign(context_, each.desc);
+      }))
+    reorders_.emplace_back(workload_.ops.size(), op->signature);
   if (!fitted.ok() || fitted->kind == OpKind::kReorder) return fitted;
   for (const Operand& operand : logged) {
     if (const TensorDesc* desc = fitted->Find(operand.arg);
@@ -199,14 +204,14 @@ absl::StatusOr<Workload> LoadLogs(Context& context,
   LogLoader loader(context, types);
   for (const std::string& path : paths) {
     TextFile file(path);
-    TRY(loader.scanner.Read(file));
+    RETURN_IF_ERROR(loader.scanner.Read(file));
   }
   return loader.Take();
 }
 
 absl::StatusOr<Workload> LoadLog(Context& context, TextFile& file) {
   LogLoader loader(context, Types::kLogged);
-  TRY(loader.scanner.Read(file));
+  RETURN_IF_ERROR(loader.scanner.Read(file));
   return loader.Take();
 }
 

@@ -87,9 +87,6 @@ absl::StatusOr<Workload> LoadProblemLists(Context& context,
                                           OpKind kind,
                                           std::optional<int64_t> batch);
 
-// A small text encoder and a small CNN, on requests of varying size.
-Workload BuiltInWorkload(Context& context);
-
 }  // namespace primcache::cli
 
 #endif  // PRIMCACHE_CLI_REPLAY_WORKLOAD_H_

@@ -10,7 +10,7 @@
 #include "cli/output_file.h"
 #include "cli/report/chart.h"
 #include "cli/stats.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -123,9 +123,9 @@ std::string Page(const Advice& advice, const std::vector<std::string>& files) {
 }  // namespace
 
 absl::Status Report(const AdviceOptions& options, const std::string& output) {
-  TRY(CheckIsNoInput(output, options.files));
+  RETURN_IF_ERROR(CheckIsNoInput(output, options.files));
   Advice advice;
-  TRY(Assign(advice, MakeAdvice(options)));
+  ASSIGN_OR_RETURN(advice, MakeAdvice(options));
   for (const std::string& warning : advice.activity.damage.warnings)
     Say(warning);
   return WriteOutput(output, Page(advice, options.files));

@@ -13,7 +13,7 @@
 #include "cli/run/child.h"
 #include "cli/run/splitter.h"
 #include "cli/stats.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace primcache::cli {
 namespace {
@@ -61,7 +61,7 @@ void Show(Activity activity, int exit_status, bool json) {
 absl::Status Run(const RunOptions& options, int& exit_status) {
   std::ofstream log;
   if (!options.log.empty()) {
-    TRY(CheckIsNoInput(options.log, options.command));
+    RETURN_IF_ERROR(CheckIsNoInput(options.log, options.command));
     log.open(options.log);
     if (!log) return absl::ErrnoToStatus(errno, "cannot write " + options.log);
   }
@@ -76,14 +76,15 @@ absl::Status Run(const RunOptions& options, int& exit_status) {
           scanner.Scan(line, ++number);
           if (log.is_open()) log << line << '\n';
         });
-    ended = RunChild(options.command,
-                     [&](std::string_view piece) { splitter.Add(piece); });
+    ended =
+        RunChild(options.command, options.json ? STDERR_FILENO : STDOUT_FILENO,
+                 [&](std::string_view piece) { splitter.Add(piece); });
     splitter.Finish();
     scanner.Finish();
   };
   Activity activity = ScanActivity(feed, Keep::kLookUps);
   exit_status = ended.value_or(absl::IsNotFound(ended.status()) ? 127 : 126);
-  TRY(ended.status());
+  RETURN_IF_ERROR(ended.status());
   SwitchTheLogOff();
   Show(std::move(activity), exit_status, options.json);
   if (log.is_open() && !log.flush())

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "cli/status_macros.h"
+#include "primcache/status_macros.h"
 
 namespace decoder {
 namespace {
@@ -29,7 +29,8 @@ absl::Status Decoder::LookUp(std::span<const int64_t> tokens) {
     if (token < 0 || token >= model_.words.desc().dims[0])
       return absl::InvalidArgumentError(
           absl::StrCat("there is no token ", token));
-    TRY(Reorder(context_,
+    RETURN_IF_ERROR(
+        Reorder(context_,
                 {static_cast<const char*>(model_.words.data()) + token * bytes,
                  bytes, row},
                 Rows(x_, 1, model_.width, at++)));
@@ -71,10 +72,9 @@ void Decoder::Rotate(const Tensor& rows) const {
 
 absl::Status Decoder::Apply(const Model::Linear& linear, const Tensor& from,
                             const Tensor& to, primcache::PostOps post_ops) {
-  return InnerProduct(context_, from, linear.weights, to,
-                      {.post_ops = std::move(post_ops),
-                       .quantization = {.weights_scale = linear.scales.tensor},
-                       .dynamic_int8 = linear.scales.tensor.present()});
+  return InnerProduct(
+      context_, from, linear, to,
+      {.post_ops = std::move(post_ops), .dynamic_int8 = model_.int8});
 }
 
 absl::Status Decoder::Normalize(const examples::Owned& scale,
@@ -92,11 +92,11 @@ absl::Status Decoder::RunLayer(const Model::Layer& layer, Cache& cache,
   const Tensor queries = Rows(queries_, count, model_.width);
   const Tensor keys = Rows(cache.keys, count, key_width, length_);
   const Tensor mixed = Rows(mixed_, count, model_.width);
-  TRY(Normalize(layer.attention_norm, x, normal));
-  TRY(Apply(layer.query, normal, queries));
-  TRY(Apply(layer.key, normal, keys));
-  TRY(Apply(layer.value, normal,
-            Rows(cache.values, count, key_width, length_)));
+  RETURN_IF_ERROR(Normalize(layer.attention_norm, x, normal));
+  RETURN_IF_ERROR(Apply(layer.query, normal, queries));
+  RETURN_IF_ERROR(Apply(layer.key, normal, keys));
+  RETURN_IF_ERROR(Apply(layer.value, normal,
+                        Rows(cache.values, count, key_width, length_)));
   Rotate(queries);
   Rotate(keys);
   // Each head is a view of the rows, so nothing is transposed or copied.
@@ -105,17 +105,18 @@ absl::Status Decoder::RunLayer(const Model::Layer& layer, Cache& cache,
     return Tensor(rows, {heads, length, model_.depth},
                   primcache::Layout::Tag("bac"));
   };
-  TRY(Attention(context_, by_head(queries_, model_.heads, count),
+  RETURN_IF_ERROR(
+      Attention(context_, by_head(queries_, model_.heads, count),
                 by_head(cache.keys, model_.key_heads, length_ + count),
                 by_head(cache.values, model_.key_heads, length_ + count),
                 by_head(mixed_, model_.heads, count), {.causal = true}));
-  TRY(Apply(layer.out, mixed, x, {Algorithm::kAccumulate}));
+  RETURN_IF_ERROR(Apply(layer.out, mixed, x, {Algorithm::kAccumulate}));
 
   const Tensor gates = Rows(gates_, count, model_.inner_width);
   const Tensor wide = Rows(wide_, count, model_.inner_width);
-  TRY(Normalize(layer.norm, x, normal));
-  TRY(Apply(layer.gate, normal, gates, {Algorithm::kSwish}));
-  TRY(Apply(layer.up, normal, wide, {{Algorithm::kMul, gates}}));
+  RETURN_IF_ERROR(Normalize(layer.norm, x, normal));
+  RETURN_IF_ERROR(Apply(layer.gate, normal, gates, {Algorithm::kSwish}));
+  RETURN_IF_ERROR(Apply(layer.up, normal, wide, {{Algorithm::kMul, gates}}));
   return Apply(layer.down, wide, x, {Algorithm::kAccumulate});
 }
 
@@ -126,15 +127,15 @@ absl::StatusOr<std::span<const float>> Decoder::Run(
     return absl::InvalidArgumentError(
         absl::StrCat("a text has ", length_ + count,
                      " tokens, and may have 1 to ", model_.most_tokens));
-  TRY(LookUp(tokens));
+  RETURN_IF_ERROR(LookUp(tokens));
   FindTurns(count);
   for (size_t i = 0; i < caches_.size(); ++i) {
-    TRY(RunLayer(model_.layers[i], caches_[i], count));
+    RETURN_IF_ERROR(RunLayer(model_.layers[i], caches_[i], count));
   }
   const int64_t words = model_.words.desc().dims[0];
   const Tensor last = Rows(x_, wanted, model_.width, count - wanted);
-  TRY(Normalize(model_.last_norm, last, last));
-  TRY(Apply(model_.head, last, Rows(logits_, wanted, words)));
+  RETURN_IF_ERROR(Normalize(model_.last_norm, last, last));
+  RETURN_IF_ERROR(Apply(model_.head, last, Rows(logits_, wanted, words)));
   length_ += count;
   return std::span<const float>(logits_).first(wanted * words);
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "examples/safetensors.h"
+#include "examples/decoder/safetensors.h"
 #include "primcache/primcache.h"
 
 namespace decoder {
@@ -17,15 +17,11 @@ namespace decoder {
 // Immutable, so threads share it.
 struct Model {
   // From a folder with config.json and model.safetensors. The weights become
-  // f32, or int8 for dynamic int8.
+  // f32. With `int8`, primcache quantizes them as it packs them.
   static absl::StatusOr<Model> Load(primcache::Context& context,
                                     const std::string& folder, bool int8);
 
-  struct Linear {
-    primcache::Weights weights;  // [outputs, inputs].
-    // Of int8 weights only.
-    examples::Owned scales;
-  };
+  using Linear = primcache::Weights;  // [outputs, inputs].
   struct Layer {
     examples::Owned attention_norm;
     Linear query, key, value, out;
@@ -34,6 +30,7 @@ struct Model {
   };
 
   examples::Safetensors file;
+  bool int8 = false;
   int64_t width = 0;
   int64_t inner_width = 0;
   int64_t heads = 0;

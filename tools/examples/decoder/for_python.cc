@@ -1,4 +1,4 @@
-// The decoder as two C functions, so that side_by_side times it as it times the
+// The decoder as two C functions, so that tools/bench times it as it times the
 // others. For one thread. An error is printed, and the result is then null.
 
 #include <iostream>

@@ -9,13 +9,11 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "cli/status_macros.h"
 #include "examples/decoder/decoder.h"
+#include "primcache/status_macros.h"
 
 namespace decoder {
 namespace {
-
-using primcache::cli::Assign;
 
 absl::Status Run(const std::string& folder, bool int8, int steps,
                  const std::string& packed_file) {
@@ -27,11 +25,11 @@ absl::Status Run(const std::string& folder, bool int8, int steps,
                               .shapes = primcache::Shapes::kAdaptive,
                               .packed_file = packed_file});
   Model model;
-  TRY(Assign(model, Model::Load(context, folder, int8)));
+  ASSIGN_OR_RETURN(model, Model::Load(context, folder, int8));
   Decoder decoder(context, model);
   for (int step = 0; step < steps; ++step) {
     std::span<const float> logits;
-    TRY(Assign(logits, decoder.Run(tokens)));
+    ASSIGN_OR_RETURN(logits, decoder.Run(tokens));
     tokens = {std::ranges::max_element(logits) - logits.begin()};
     std::cout << tokens[0] << (step + 1 < steps ? ' ' : '\n') << std::flush;
   }

@@ -35,27 +35,14 @@ struct Loader {
     });
   }
 
-  Model::Linear Linear(const std::string& name, int64_t inputs,
-                       int64_t outputs) const {
-    Owned values;
-    Owned scales;
-    if (int8) {
-      const Owned stored =
-          file.Borrow(name + ".weight", {outputs, inputs}).value();
-      values = Make({DataType::kS8, {outputs, inputs}}, [&](const auto& bytes) {
-        scales = Make({DataType::kF32, {outputs}}, [&](const auto& floats) {
-          Must(QuantizeWeights(stored.tensor, 0, bytes, floats));
-        });
-      });
-    } else {
-      values = Floats(name, {outputs, inputs});
-    }
-    return {primcache::Weights::HandOver(values.tensor, values.owner), scales};
+  primcache::Weights Linear(const std::string& name, int64_t inputs,
+                            int64_t outputs) const {
+    const Owned values = Floats(name, {outputs, inputs});
+    return primcache::Weights::HandOver(values.tensor, values.owner);
   }
 
   primcache::Context& context;
   const examples::Safetensors& file;
-  bool int8;
 };
 
 void Configure(const nlohmann::json& config, const Loader& load, Model& model) {
@@ -104,10 +91,11 @@ absl::StatusOr<Model> Model::Load(primcache::Context& context,
                                   const std::string& folder, bool int8) {
   try {
     Model model;
+    model.int8 = int8;
     model.file =
         examples::Safetensors::Open(folder + "/model.safetensors").value();
     Configure(nlohmann::json::parse(std::ifstream(folder + "/config.json")),
-              {context, model.file, int8}, model);
+              {context, model.file}, model);
     return model;
   } catch (const absl::BadStatusOrAccess& error) {
     return error.status();

@@ -7,6 +7,7 @@ namespace {
 
 using paddle::MemoryPointer;
 using paddle::OneDNNContext;
+using paddle::OneDNNHandlerNoCachingT;
 using paddle::OneDNNHandlerT;
 using Tag = dnnl::memory::format_tag;
 
@@ -37,17 +38,15 @@ MemoryPointer Packed(const OneDNNContext& dev_ctx, const std::string& name,
 class Conv2dHandler : public OneDNNHandlerT<float, dnnl::convolution_forward> {
  public:
   Conv2dHandler(const OneDNNContext& dev_ctx, const Conv2dAttributes& a)
-      : OneDNNHandlerT(
-            dev_ctx,
-            CreateKey(dev_ctx, "conv2d", a.filter_name, a.input_dims,
-                      a.filter_dims, a.strides, a.paddings, a.fuse_activation,
-                      a.fuse_alpha.has_value(), a.fuse_alpha.value_or(0),
-                      a.fuse_beta.has_value(), a.fuse_beta.value_or(0))),
+      : OneDNNHandlerT(dev_ctx,
+                       CreateKey(dev_ctx, "conv2d", a.filter_name, a.input_dims,
+                                 a.filter_dims, a.strides, a.paddings,
+                                 a.fuse_activation, a.fuse_alpha, a.fuse_beta)),
         attributes_(a) {
     if (isCached()) return;
     dnnl::post_ops post_ops;
-    paddle::AppendActivation(post_ops, a.fuse_activation, a.fuse_alpha,
-                             a.fuse_beta);
+    AppendActivation(dev_ctx, post_ops, a.fuse_activation, a.fuse_alpha,
+                     a.fuse_beta);
     dnnl::primitive_attr fused;
     fused.set_post_ops(post_ops);
     AcquireForwardPrimitiveDescriptor(
@@ -102,6 +101,47 @@ class MatmulHandler : public OneDNNHandlerT<float, dnnl::matmul> {
     if (isCached()) return;
     AcquireForwardPrimitiveDescriptor(
         Desc({m, k}, Tag::ab), Desc({k, n}, Tag::ab), Desc({m, n}, Tag::ab));
+  }
+};
+
+class KeylessMatmulHandler
+    : public OneDNNHandlerNoCachingT<float, dnnl::matmul> {
+ public:
+  KeylessMatmulHandler(const OneDNNContext& dev_ctx, int64_t m, int64_t k,
+                       int64_t n)
+      : OneDNNHandlerNoCachingT(dev_ctx.GetEngine(), dev_ctx.GetPlace()) {
+    AcquireForwardPrimitiveDescriptor(
+        Desc({m, k}, Tag::ab), Desc({k, n}, Tag::ab), Desc({m, n}, Tag::ab));
+  }
+};
+
+struct UpsampleBlob {
+  paddle::Executable primitive;
+  dnnl::memory src;
+  dnnl::memory weights;
+  dnnl::memory dst;
+};
+
+class UpsampleHandler
+    : public OneDNNHandlerNoCachingT<float, dnnl::deconvolution_forward> {
+ public:
+  UpsampleHandler(const OneDNNContext& dev_ctx, const dnnl::memory::dims& in,
+                  const dnnl::memory::dims& out)
+      : OneDNNHandlerNoCachingT(dev_ctx.GetEngine(), dev_ctx.GetPlace()) {
+    const dnnl::memory::dims ones = {1, 1};
+    AcquireForwardPrimitiveDescriptor(
+        dnnl::prop_kind::forward_inference,
+        dnnl::algorithm::deconvolution_direct, Desc(in, Tag::nhwc),
+        Desc({in[1], in[1], 4, 4}, Tag::any), Desc(out, Tag::nhwc),
+        dnnl::memory::dims{2, 2}, ones, ones);
+  }
+
+  UpsampleBlob MakeBlob(const std::string& filter_name, const float* filter) {
+    return {*AcquireForwardPrimitive(),
+            *AcquireMemoryFromPrimitive(fwd_pd_->src_desc()),
+            *Packed(dev_ctx_, filter_name, filter, Tag::oihw,
+                    fwd_pd_->weights_desc()),
+            *AcquireDstMemory()};
   }
 };
 
@@ -193,6 +233,47 @@ void MatmulKernel(const OneDNNContext& dev_ctx, std::span<const float> x,
                                              {{DNNL_ARG_SRC, *src},
                                               {DNNL_ARG_WEIGHTS, *weights},
                                               {DNNL_ARG_DST, *dst}});
+  stream.wait();
+}
+
+void KeylessMatmulKernel(const OneDNNContext& dev_ctx, std::span<const float> x,
+                         std::span<const float> y, int64_t m, int64_t k,
+                         int64_t n, std::span<float> out) {
+  const KeylessMatmulHandler handler(dev_ctx, m, k, n);
+  auto& stream = OneDNNContext::tls().get_stream();
+  handler.AcquireForwardPrimitive()->execute(
+      stream, {{DNNL_ARG_SRC, *handler.AcquireSrcMemory(x)},
+               {DNNL_ARG_WEIGHTS, *handler.AcquireWeightsMemory(y)},
+               {DNNL_ARG_DST, *handler.AcquireDstMemory(out)}});
+  stream.wait();
+}
+
+void Upsample2xKernel(const OneDNNContext& dev_ctx,
+                      const std::string& filter_name, const float* input,
+                      const float* filter,
+                      const std::vector<int64_t>& input_dims, float* output) {
+  const dnnl::engine& engine = dev_ctx.GetEngine();
+  const dnnl::memory::dims output_dims = {input_dims.at(0), input_dims.at(1),
+                                          2 * input_dims.at(2),
+                                          2 * input_dims.at(3)};
+  const std::string key =
+      CreateKey(dev_ctx, "upsample", filter_name, input_dims);
+  auto blob = dev_ctx.GetBlob<UpsampleBlob>(key);
+  if (blob == nullptr) {
+    blob = std::make_shared<UpsampleBlob>(
+        UpsampleHandler(dev_ctx, input_dims, output_dims)
+            .MakeBlob(filter_name, filter));
+    dev_ctx.SetBlob(key, blob);
+  }
+  dnnl::memory from(Desc(input_dims, Tag::nchw), engine,
+                    const_cast<float*>(input));
+  dnnl::memory to(Desc(output_dims, Tag::nchw), engine, output);
+  auto& stream = OneDNNContext::tls().get_stream();
+  dnnl::reorder(from, blob->src).execute(stream, from, blob->src);
+  blob->primitive.execute(stream, {{DNNL_ARG_SRC, blob->src},
+                                   {DNNL_ARG_WEIGHTS, blob->weights},
+                                   {DNNL_ARG_DST, blob->dst}});
+  dnnl::reorder(blob->dst, to).execute(stream, blob->dst, to);
   stream.wait();
 }
 

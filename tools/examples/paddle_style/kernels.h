@@ -5,7 +5,6 @@
 #define PRIMCACHE_EXAMPLES_PADDLE_STYLE_KERNELS_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +23,8 @@ struct Conv2dAttributes {
   std::vector<int64_t> strides = {1, 1};
   std::vector<int64_t> paddings = {0, 0};
   std::string fuse_activation = {};
-  std::optional<float> fuse_alpha = {};
-  std::optional<float> fuse_beta = {};
+  float fuse_alpha = 0;
+  float fuse_beta = 0;
 };
 
 // The output is NCHW.
@@ -47,6 +46,18 @@ void LinearKernel(const paddle::OneDNNContext& dev_ctx,
 void MatmulKernel(const paddle::OneDNNContext& dev_ctx,
                   std::span<const float> x, std::span<const float> y, int64_t m,
                   int64_t k, int64_t n, std::span<float> out);
+
+// The same, with a handler that has no key.
+void KeylessMatmulKernel(const paddle::OneDNNContext& dev_ctx,
+                         std::span<const float> x, std::span<const float> y,
+                         int64_t m, int64_t k, int64_t n, std::span<float> out);
+
+// A transposed convolution that doubles the height and width of an NCHW input,
+// with a filter of C x C x 4 x 4. It keeps its primitive and buffers in a blob.
+void Upsample2xKernel(const paddle::OneDNNContext& dev_ctx,
+                      const std::string& filter_name, const float* input,
+                      const float* filter,
+                      const std::vector<int64_t>& input_dims, float* output);
 
 // The gradient of a leaky ReLU at `x`.
 void LeakyReluGradKernel(const paddle::OneDNNContext& dev_ctx,

@@ -1,9 +1,12 @@
+"""Says what runs where, and why."""
+
+import collections
 import dataclasses
 
 from torch import nn
 
-from . import _fusion, _kernels, _layers, _scope
-from ._adopt import roles_of, state_of
+from . import _layers, _sequential
+from ._forward import forward_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,12 +16,30 @@ class Layer:
     taken: bool
     # What is fused into it, or why it is not taken, or why calls ran in PyTorch.
     note: str
-    # How many of its calls have run on primcache.
+    # How many of its calls have run on primcache, and how many in PyTorch, by reason.
     calls: int = 0
+    declined: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 class Explanation(list[Layer]):
-    """The layers of a model. Print it for a table."""
+    """The layers of a model. Print it for a summary and a table."""
+
+    def summary(self) -> str:
+        calls = sum(layer.calls for layer in self)
+        reasons: collections.Counter[str] = collections.Counter()
+        for layer in self:
+            reasons.update(layer.declined)
+        lines = [
+            f"primcache takes {sum(layer.taken for layer in self)} of {len(self)} layers, "
+            + f"and has run {calls} of their {calls + reasons.total()} calls."
+        ]
+        left = collections.Counter(layer.note for layer in self if not layer.taken)
+        for what, counts in ("layers", left), ("calls", reasons):
+            lines += [
+                f"{what} in PyTorch: {count}, as {why}"
+                for why, count in counts.most_common(3)
+            ]
+        return "\n".join(lines)
 
     def __str__(self) -> str:
         rows = [("layer", "kind", "runs on", "calls", "note")] + [
@@ -32,30 +53,10 @@ class Explanation(list[Layer]):
             for layer in self
         ]
         widths = [max(map(len, column)) for column in zip(*rows)]
-        return "\n".join(
-            "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows
-        )
+        table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join([self.summary(), "", *table])
 
     __repr__ = __str__
-
-
-def _fusions(model: nn.Module) -> tuple[dict[nn.Module, str], set[nn.Module]]:
-    """A note for each layer that is fused, and those of them that follow another."""
-    notes, followers = {}, set()
-    for module in model.modules():
-        if _fusion.fused not in roles_of(module):
-            continue
-        original = type(module).__mro__[1].forward  # type: ignore[attr-defined]
-        for chain in _fusion.Program(module, original).chains:
-            steps = [step for step in chain.steps if step.meaning != _fusion.NOTHING]
-            notes[module._modules[chain.head]] = "with " + ", ".join(
-                step.meaning for step in steps
-            )
-            for step in steps:
-                if isinstance(step.target, str):
-                    followers.add(module._modules[step.target])
-                    notes[module._modules[step.target]] = f"fused into {chain.head}"
-    return notes, followers
 
 
 def explain(model: nn.Module) -> Explanation:
@@ -63,35 +64,55 @@ def explain(model: nn.Module) -> Explanation:
 
     Once the model has run, it also counts the calls that went to PyTorch after all.
     """
-    notes, followers = _fusions(model)
-    layers = Explanation()
-    for name, module in model.named_modules():
-        kind, state = type(module).__name__, state_of(module)
-        roles = set(roles_of(module))
-        parameters = list(module.parameters(recurse=False))
-        if module in followers:
-            layers.append(Layer(name, kind, True, notes[module]))
-        elif state and (
-            roles - {_fusion.fused, _scope.scoped}
-            or state.calls + state.declined
-            or _scope.is_attention(module)
-        ):
-            obstacle = _kernels.obstacle([each.detach() for each in parameters])
-            remarks = [obstacle or notes.get(module, "")]
-            if state.declined:
-                remarks.append(f"{state.declined} calls ran in PyTorch: {state.reason}")
-            elif _scope.scoped in roles and not state.calls:
-                remarks.append("if it calls scaled_dot_product_attention")
-            note = "; ".join(filter(None, remarks))
-            layers.append(Layer(name, kind, not obstacle, note, state.calls))
-        elif parameters or nn.utils.parametrize.is_parametrized(module):
-            why = _layers.judge(module)
-            layers.append(
-                Layer(
-                    name,
-                    kind,
-                    False,
-                    why if isinstance(why, str) else "it has not been optimized",
+    heads, tails = {}, {}
+    for module in model.modules():
+        children = (
+            list(module._modules.items())
+            if isinstance(forward_of(module), _sequential.Sequence)
+            else []
+        )
+        for index, (name, child) in enumerate(children, 1):
+            if fused := _sequential.followers(
+                child, [each for _, each in children[index:]]
+            ):
+                heads[child] = "with " + ", ".join(
+                    type(each).__name__ for each in fused
                 )
+                tails.update({each: (name, child) for each in fused})
+    layers = Explanation()
+    rows: dict[object, Layer] = {}
+    for name, module in model.named_modules():
+        kind, forward = type(module).__name__, forward_of(module)
+        if isinstance(forward, _layers.Layer):
+            obstacle = forward.obstacle()
+            notes = [
+                obstacle or heads.get(module, ""),
+                "" if obstacle else forward.remark(),
+            ]
+            notes += [
+                f"{count} calls ran in PyTorch: {why}"
+                for why, count in forward.declined.items()
+                if why != obstacle
+            ]
+            rows[module] = Layer(
+                name,
+                kind,
+                not obstacle,
+                "; ".join(filter(None, notes)),
+                forward.calls,
+                dict(forward.declined),
             )
+        elif module in tails and getattr(rows.get(tails[module][1]), "taken", False):
+            rows[module] = Layer(name, kind, True, f"fused into {tails[module][0]}")
+        elif list(
+            module.parameters(recurse=False)
+        ) or nn.utils.parametrize.is_parametrized(module):
+            why = _layers.judge(module)
+            rows[module] = Layer(
+                name,
+                kind,
+                False,
+                why if isinstance(why, str) else "it is excluded, or not optimized",
+            )
+    layers.extend(rows.values())
     return layers

@@ -1,0 +1,226 @@
+#include "kernels/windows.h"
+
+#include <algorithm>
+#include <cmath>
+
+// clang-format off
+#include "kernels/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/windows.cc"
+#include "hwy/foreach_target.h"
+#include "kernels/vectors-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace primcache::kernels::HWY_NAMESPACE {
+namespace {
+
+// The results whose sums stay in registers together.
+constexpr int kPixels = 8;
+
+// The results from `first` on. If the taps and the stride are known, each pixel
+// is loaded once for all the results that use it. Otherwise kTaps is 0.
+template <int kTaps, int kStride, bool kAtEdge>
+HWY_NOINLINE void DepthwisePixels(const WindowRow& row, const Slide& slide,
+                                  const DepthwiseFilter& filter,
+                                  int64_t first) {
+  const int64_t count = std::min<int64_t>(kPixels, row.count - first);
+  const int64_t start = slide.first + first * slide.stride;
+  const int64_t step = row.step;
+  const int64_t to_step = row.to_step;
+  // The pixels that are needed and inside the image.
+  const auto end = static_cast<uint64_t>(
+      std::clamp<int64_t>(start + (count - 1) * slide.stride +
+                              (slide.taps - 1) * slide.dilation + 1,
+                          0, row.width));
+  const auto is_read = [=](int64_t x) {
+    return !kAtEdge || static_cast<uint64_t>(x) < end;
+  };
+  for (int64_t next = 0; next < row.channels; next += kLanes) {
+    const int64_t channel = std::min(next, row.channels - kLanes);
+    Vector sums[kPixels];
+    HWY_UNROLL(8)
+    for (Vector& sum : sums)
+      sum = filter.bias != nullptr ? Read(filter.bias + channel) : All(0);
+    for (size_t r = 0; r < row.rows.size(); ++r) {
+      const float* const in = row.rows[r] + channel;
+      const float* const taps = filter.rows[r] + channel;
+      if constexpr (kTaps > 0) {
+        Vector weights[kTaps];
+        HWY_UNROLL(8)
+        for (int k = 0; k < kTaps; ++k)
+          weights[k] = Read(taps + k * filter.step);
+        int64_t offset = start * step;
+        HWY_UNROLL(24)
+        for (int j = 0; j < (kPixels - 1) * kStride + kTaps;
+             ++j, offset += step) {
+          if (!is_read(start + j)) continue;
+          const Vector x = Read(in + offset);
+          HWY_UNROLL(8)
+          for (int p = 0; p < kPixels; ++p) {
+            if (const int k = j - p * kStride; k >= 0 && k < kTaps)
+              sums[p] = hn::MulAdd(x, weights[k], sums[p]);
+          }
+        }
+      } else {
+        for (int64_t k = 0; k < slide.taps; ++k) {
+          const Vector weight = Read(taps + k * filter.step);
+          int64_t x = start + k * slide.dilation;
+          HWY_UNROLL(8)
+          for (Vector& sum : sums) {
+            if (is_read(x)) sum = hn::MulAdd(Read(in + x * step), weight, sum);
+            x += slide.stride;
+          }
+        }
+      }
+    }
+    float* const out = row.to + first * to_step + channel;
+    const Vector least = All(filter.bounds.least);
+    const Vector most = All(filter.bounds.most);
+    HWY_UNROLL(8)
+    for (int p = 0; p < kPixels; ++p) {
+      if (!kAtEdge || p < count)
+        Write(Clamped(sums[p], least, most), out + p * to_step);
+    }
+  }
+}
+
+template <int kTaps, int kStride>
+void DepthwiseRow(const WindowRow& row, const Slide& slide,
+                  const DepthwiseFilter& filter) {
+  const int64_t reach =
+      (kPixels - 1) * slide.stride + (slide.taps - 1) * slide.dilation + 1;
+  for (int64_t first = 0; first < row.count; first += kPixels) {
+    const int64_t start = slide.first + first * slide.stride;
+    const bool inside = start >= 0 && start + reach <= row.width &&
+                        first + kPixels <= row.count;
+    (inside ? DepthwisePixels<kTaps, kStride, false>
+            : DepthwisePixels<kTaps, kStride, true>)(row, slide, filter, first);
+  }
+}
+
+// Calls pool(the offset of the first tap inside the image, how many are, the
+// result's place) for each result.
+template <typename Pool>
+HWY_INLINE void ForEachWindow(const WindowRow& row, const Slide& slide,
+                              Pool pool) {
+  for (int64_t i = 0; i < row.count; ++i) {
+    int64_t x = slide.first + i * slide.stride;
+    int64_t taps = slide.taps;
+    for (; x < 0 && taps > 0; x += slide.dilation) --taps;
+    while (taps > 0 && x + (taps - 1) * slide.dilation >= row.width) --taps;
+    pool(x * row.step, taps, row.to + i * row.to_step);
+  }
+}
+
+// Two vectors of channels at a time.
+template <typename Fold>
+HWY_INLINE void FoldWindow(const WindowRow& row, int64_t offset, int64_t taps,
+                           int64_t tap_step, float identity, Fold fold,
+                           float factor, float* to) {
+  for (int64_t next = 0; next < row.channels; next += 2 * kLanes) {
+    const int64_t low = std::min(next, row.channels - kLanes);
+    const int64_t high = std::min(next + kLanes, row.channels - kLanes);
+    Vector lows = All(identity);
+    Vector highs = lows;
+    for (const float* start : row.rows) {
+      for (int64_t k = 0, at = offset; k < taps; ++k, at += tap_step) {
+        lows = fold(lows, Read(start + at + low));
+        highs = fold(highs, Read(start + at + high));
+      }
+    }
+    Write(lows * All(factor), to + low);
+    Write(highs * All(factor), to + high);
+  }
+}
+
+}  // namespace
+
+void Depthwise(const WindowRow& row, const Slide& slide,
+               const DepthwiseFilter& filter) {
+  auto* run = DepthwiseRow<0, 0>;
+#if HWY_MAX_BYTES > 16 || !HWY_ARCH_X86
+  if (slide.dilation == 1 && slide.stride <= 2) {
+    const bool one = slide.stride == 1;
+    if (slide.taps == 3) run = one ? DepthwiseRow<3, 1> : DepthwiseRow<3, 2>;
+    if (slide.taps == 5) run = one ? DepthwiseRow<5, 1> : DepthwiseRow<5, 2>;
+    if (slide.taps == 7 && one) run = DepthwiseRow<7, 1>;
+  }
+#endif
+  run(row, slide, filter);
+}
+
+void MaxPool(const WindowRow& row, const Slide& slide) {
+  ForEachWindow(
+      row, slide, [&](int64_t offset, int64_t taps, float* to) HWY_ATTR {
+        FoldWindow(
+            row, offset, taps, slide.dilation * row.step, -INFINITY,
+            [](Vector a, Vector b) HWY_ATTR { return Greater(a, b); }, 1, to);
+      });
+}
+
+void AveragePool(const WindowRow& row, const Slide& slide, int64_t divisor) {
+  ForEachWindow(row, slide,
+                [&](int64_t offset, int64_t taps, float* to) HWY_ATTR {
+                  const int64_t count =
+                      divisor > 0 ? divisor : taps * std::ssize(row.rows);
+                  FoldWindow(
+                      row, offset, taps, slide.dilation * row.step, 0,
+                      [](Vector a, Vector b) HWY_ATTR { return a + b; },
+                      1 / static_cast<float>(count), to);
+                });
+}
+
+void Resample(const WindowRow& row, const float* shares, const Between* columns,
+              int64_t first) {
+  for (int64_t i = 0; i < row.count; ++i) {
+    const int64_t before = (columns[i].before - first) * row.step;
+    const int64_t after = (columns[i].after - first) * row.step;
+    const Vector later = All(columns[i].share);
+    const Vector earlier = All(1) - later;
+    float* const to = row.to + i * row.to_step;
+    if (shares == nullptr) {
+      const float* const from = row.rows[0] + before;
+      Fill(to, row.channels,
+           [=](int64_t c) HWY_ATTR { return Read(from + c); });
+      continue;
+    }
+    Fill(to, row.channels, [&](int64_t c) HWY_ATTR {
+      Vector sum = All(0);
+      for (size_t r = 0; r < row.rows.size(); ++r) {
+        const float* const from = row.rows[r] + c;
+        sum = hn::MulAdd(hn::MulAdd(Read(from + after), later,
+                                    Read(from + before) * earlier),
+                         All(shares[r]), sum);
+      }
+      return sum;
+    });
+  }
+}
+
+}  // namespace primcache::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace primcache::kernels {
+
+void Depthwise(const WindowRow& row, const Slide& slide,
+               const DepthwiseFilter& filter) {
+  PRIMCACHE_VECTORIZED(Depthwise)(row, slide, filter);
+}
+
+void MaxPool(const WindowRow& row, const Slide& slide) {
+  PRIMCACHE_VECTORIZED(MaxPool)(row, slide);
+}
+
+void AveragePool(const WindowRow& row, const Slide& slide, int64_t divisor) {
+  PRIMCACHE_VECTORIZED(AveragePool)(row, slide, divisor);
+}
+
+void Resample(const WindowRow& row, const float* shares, const Between* columns,
+              int64_t first) {
+  PRIMCACHE_VECTORIZED(Resample)(row, shares, columns, first);
+}
+
+}  // namespace primcache::kernels
+#endif

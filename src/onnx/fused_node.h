@@ -1,0 +1,37 @@
+// A group, as the one node that ONNX Runtime calls.
+
+#ifndef PRIMCACHE_ONNX_FUSED_NODE_H_
+#define PRIMCACHE_ONNX_FUSED_NODE_H_
+
+#include <vector>
+
+#include "onnx/onnx_runtime.h"
+#include "onnx/program.h"
+#include "onnx/session.h"
+
+namespace primcache::onnx {
+
+class FusedNode : public OrtNodeComputeInfo {
+ public:
+  // It compiles for every size and packs the weights. With `rests`, our threads
+  // make way for ONNX Runtime's after each run.
+  FusedNode(const Session& session, const Graph& graph,
+            const Ort::ConstNode& node, bool rests);
+
+  const Layers& layers() const { return layers_; }
+
+ private:
+  void Run(Ort::KernelContext kernel) const;
+
+  const Session& session_;
+  const bool rests_;
+  Layers layers_;
+  const Program program_;
+  // The graph's value for each of the node's inputs and outputs.
+  std::vector<int> inputs_;
+  std::vector<int> outputs_;
+};
+
+}  // namespace primcache::onnx
+
+#endif  // PRIMCACHE_ONNX_FUSED_NODE_H_

@@ -1,0 +1,26 @@
+// Decides which nodes are taken, and in which groups.
+
+#ifndef PRIMCACHE_ONNX_GROUPS_H_
+#define PRIMCACHE_ONNX_GROUPS_H_
+
+#include <string>
+#include <vector>
+
+#include "onnx/graph.h"
+
+namespace primcache::onnx {
+
+// For one node of ONNX Runtime's graph.
+struct Verdict {
+  // From 0, or kAbsent if the node is left.
+  int group = kAbsent;
+  std::string why_left = {};
+};
+
+// A group is connected, and no path leaves it and comes back. Unless
+// `takes_small` is set, it has a convolution or a linear layer.
+std::vector<Verdict> FindGroups(const Graph& graph, bool takes_small);
+
+}  // namespace primcache::onnx
+
+#endif  // PRIMCACHE_ONNX_GROUPS_H_

@@ -1,0 +1,34 @@
+// ONNX Runtime's interface, which the plug-in is handed when it is loaded.
+
+#ifndef PRIMCACHE_ONNX_ONNX_RUNTIME_H_
+#define PRIMCACHE_ONNX_ONNX_RUNTIME_H_
+
+#include <exception>
+
+#define ORT_API_MANUAL_INIT
+#include "absl/strings/str_cat.h"
+#include "onnx/graph.h"
+#include "onnxruntime_cxx_api.h"
+
+namespace primcache::onnx {
+
+// No exception may reach ONNX Runtime.
+OrtStatus* Guarded(auto work) noexcept {
+  try {
+    work();
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return Ort::GetApi().CreateStatus(ORT_FAIL, "primcache: out of memory");
+  } catch (const std::exception& error) {
+    // Python would take ORT_EP_FAIL as a reason to drop the provider.
+    return Ort::GetApi().CreateStatus(
+        ORT_FAIL, absl::StrCat("primcache: ", error.what()).c_str());
+  }
+}
+
+// With its spelt-out functions joined.
+Graph ReadGraph(const Ort::ConstGraph& given);
+
+}  // namespace primcache::onnx
+
+#endif  // PRIMCACHE_ONNX_ONNX_RUNTIME_H_

@@ -1,0 +1,16 @@
+// Finds the functions that exporters spell out.
+
+#ifndef PRIMCACHE_ONNX_PATTERNS_H_
+#define PRIMCACHE_ONNX_PATTERNS_H_
+
+#include "onnx/graph.h"
+
+namespace primcache::onnx {
+
+// Makes one node of each GELU, swish, hard swish and layer normalization that
+// is written as several, where nothing else reads the values between them.
+void JoinSpeltOutFunctions(Graph& graph);
+
+}  // namespace primcache::onnx
+
+#endif  // PRIMCACHE_ONNX_PATTERNS_H_

@@ -1,0 +1,226 @@
+// The execution provider, its factory, and the plug-in's two entry points.
+
+#include <algorithm>
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "nlohmann/json.hpp"
+#include "onnx/fused_node.h"
+#include "onnx/groups.h"
+
+namespace primcache::onnx {
+namespace {
+
+constexpr char kProviderName[] = "PrimcacheExecutionProvider";
+
+// Whether ONNX Runtime keeps its own threads busy for long with such a node.
+bool IsHeavy(std::string_view op) {
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"Attention", "Conv", "Einsum",
+                                              "Gemm", "GRU", "LSTM", "MatMul",
+                                              "RNN", "If", "Loop", "Scan"},
+      [&](std::string_view mark) { return op.find(mark) != op.npos; });
+}
+
+class Provider : public OrtEp {
+ public:
+  explicit Provider(std::map<std::string, std::string> options)
+      : OrtEp{}, session_(std::move(options)) {
+    ort_version_supported = ORT_API_VERSION;
+    GetName = [](const OrtEp*) noexcept -> const char* {
+      return kProviderName;
+    };
+    GetCapability = [](OrtEp* self, const OrtGraph* graph,
+                       OrtEpGraphSupportInfo* taken) noexcept {
+      return Guarded([&] { Of(self).Claim(Ort::ConstGraph(graph), taken); });
+    };
+    Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** nodes,
+                 size_t count, OrtNodeComputeInfo** made,
+                 OrtNode** /*contexts*/) noexcept {
+      return Guarded([&] {
+        for (size_t i = 0; i < count; ++i)
+          made[i] = Of(self).Fuse(Ort::ConstGraph(graphs[i]),
+                                  Ort::ConstNode(nodes[i]));
+      });
+    };
+    // The provider owns them.
+    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**,
+                                 size_t) noexcept {};
+    GetPreferredDataLayout =
+        [](OrtEp*, OrtEpDataLayout* layout) noexcept -> OrtStatus* {
+      *layout = OrtEpDataLayout_NCHW;
+      return nullptr;
+    };
+    SetDynamicOptions = [](OrtEp* self, const char* const* keys,
+                           const char* const* values, size_t count) noexcept {
+      return Guarded([&] {
+        for (size_t i = 0; i < count; ++i) Of(self).Obey(keys[i], values[i]);
+      });
+    };
+    OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+      return Guarded([&] { Of(self).session_.EndRun(); });
+    };
+  }
+
+ private:
+  static Provider& Of(OrtEp* self) { return *static_cast<Provider*>(self); }
+
+  void Claim(const Ort::ConstGraph& given, OrtEpGraphSupportInfo* taken) {
+    // The bodies of loops and branches stay with their nodes.
+    if (given.GetParentNode() != nullptr) return;
+    const std::vector<Verdict> verdicts =
+        FindGroups(ReadGraph(given), session_.takes_small_groups);
+    const std::vector<Ort::ConstNode> nodes = given.GetNodes();
+    std::map<int, std::vector<const OrtNode*>> groups;
+    // It may be asked again, about what is left once groups have been fused.
+    if (fused_.empty()) nodes_ = nlohmann::json::array();
+    const bool first = fused_.empty();
+    if (first) rests_ = false;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const Verdict& verdict = verdicts[i];
+      const std::string op = nodes[i].GetOperatorType();
+      if (verdict.group != kAbsent) groups[verdict.group].push_back(nodes[i]);
+      if (!first) continue;
+      rests_ |= verdict.group == kAbsent && IsHeavy(op);
+      nodes_.push_back({{"name", nodes[i].GetName()},
+                        {"op", op},
+                        {"group", verdict.group},
+                        {"why_left", verdict.why_left}});
+    }
+    const OrtNodeFusionOptions options = {ORT_API_VERSION,
+                                          /*drop_constant_initializers=*/true};
+    for (const auto& [number, group] : groups)
+      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(
+          taken, group.data(), group.size(), &options));
+  }
+
+  FusedNode* Fuse(const Ort::ConstGraph& given, const Ort::ConstNode& node) {
+    Graph graph = ReadGraph(given);
+    for (Node& each : graph.nodes) each.has_a_provider = false;
+    FusedNode* const fused = fused_
+                                 .emplace_back(std::make_unique<FusedNode>(
+                                     session_, graph, node, rests_))
+                                 .get();
+    for (const auto& [view, weights] : fused->layers().weights)
+      weights_.emplace_back(graph.values[view.first].name, weights);
+    return fused;
+  }
+
+  void Obey(std::string_view key, const std::string& value) {
+    if (key == "ep.dynamic.primcache.end_profiling") session_.EndProfiling();
+    if (key != "ep.dynamic.primcache.explain") return;
+    nlohmann::json report = {
+        {"nodes", nodes_},
+        {"float_layers", nlohmann::json::object()},
+        {"stats", nlohmann::json::parse(session_.context().Snapshot())}};
+    for (const auto& [name, weights] : weights_) {
+      if (weights.Int8Error() > 0)
+        report["float_layers"][name] = std::min(weights.Int8Error(), 1e9);
+    }
+    Must(internal::SaveText(
+        value,
+        report.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
+  }
+
+  Session session_;
+  nlohmann::json nodes_ = nlohmann::json::array();
+  bool rests_ = false;
+  std::vector<std::unique_ptr<FusedNode>> fused_;
+  std::vector<std::pair<std::string, Weights>> weights_;
+};
+
+// ONNX Runtime passes them among the session's, behind the provider's name.
+std::map<std::string, std::string> OptionsIn(const OrtSessionOptions* options) {
+  const std::string prefix =
+      absl::StrCat("ep.", absl::AsciiStrToLower(kProviderName), ".");
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(
+      Ort::GetApi().GetSessionOptionsConfigEntries(options, &entries));
+  std::map<std::string, std::string> own;
+  for (const auto& [key, value] :
+       Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (key.starts_with(prefix)) own[key.substr(prefix.size())] = value;
+  }
+  return own;
+}
+
+OrtEpFactory MakeFactory() {
+  OrtEpFactory factory = {};
+  factory.ort_version_supported = ORT_API_VERSION;
+  factory.GetName = [](const OrtEpFactory*) noexcept -> const char* {
+    return kProviderName;
+  };
+  factory.GetVendor = [](const OrtEpFactory*) noexcept { return "primcache"; };
+  factory.GetVendorId = [](const OrtEpFactory*) noexcept {
+    return uint32_t{0};
+  };
+  factory.GetVersion = [](const OrtEpFactory*) noexcept {
+    return PRIMCACHE_VERSION_TEXT;
+  };
+  factory.GetSupportedDevices =
+      [](OrtEpFactory* self, const OrtHardwareDevice* const* devices,
+         size_t count, OrtEpDevice** ours, size_t room,
+         size_t* made) noexcept -> OrtStatus* {
+    *made = 0;
+    for (size_t i = 0; i < count && room > 0; ++i) {
+      if (Ort::GetApi().HardwareDevice_Type(devices[i]) !=
+          OrtHardwareDeviceType_CPU)
+        continue;
+      *made = 1;
+      return Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr,
+                                            ours);
+    }
+    return nullptr;
+  };
+  factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
+                        const OrtKeyValuePairs* const*, size_t,
+                        const OrtSessionOptions* options, const OrtLogger*,
+                        OrtEp** made) noexcept {
+    return Guarded([&] {
+      *made = std::make_unique<Provider>(OptionsIn(options)).release();
+    });
+  };
+  factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+    delete static_cast<Provider*>(provider);
+  };
+  factory.CreateDataTransfer =
+      [](OrtEpFactory*, OrtDataTransferImpl** made) noexcept -> OrtStatus* {
+    *made = nullptr;
+    return nullptr;
+  };
+  factory.IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
+  return factory;
+}
+
+}  // namespace
+}  // namespace primcache::onnx
+
+extern "C" {
+
+[[gnu::visibility("default")]] OrtStatus* CreateEpFactories(
+    const char* /*name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
+    OrtEpFactory** factories, size_t room, size_t* count) {
+  const OrtApi* const api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr) {
+    return base->GetApi(1)->CreateStatus(
+        ORT_FAIL,
+        absl::StrCat("primcache needs ONNX Runtime 1.", ORT_API_VERSION,
+                     " or newer, and this is ", base->GetVersionString())
+            .c_str());
+  }
+  Ort::InitApi(api);
+  return primcache::onnx::Guarded([&] {
+    primcache::onnx::Require(room > 0, "there is no room for its factory");
+    factories[0] = new OrtEpFactory(primcache::onnx::MakeFactory());
+    *count = 1;
+  });
+}
+
+[[gnu::visibility("default")]] OrtStatus* ReleaseEpFactory(
+    OrtEpFactory* factory) {
+  delete factory;
+  return nullptr;
+}
+
+}  // extern "C"

@@ -1,0 +1,3 @@
+#include "ops/known_traps.h"
+
+bool primcache::ops::AvoidsKnownTraps() { return true; }

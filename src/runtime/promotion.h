@@ -1,0 +1,41 @@
+// When a shape leaves its shared plan for one of its own. It goes by counts of
+// calls and never by a clock, so that a run repeats.
+
+#ifndef PRIMCACHE_RUNTIME_PROMOTION_H_
+#define PRIMCACHE_RUNTIME_PROMOTION_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "plan/plan.h"
+
+namespace primcache::runtime {
+
+class Runtime;
+
+// Whether the op's own plan should be left to the thread that compiles in the
+// background: there is one, and it has neither finished the op nor given it up.
+bool MayCompileLater(Runtime& runtime, const Signature& op,
+                     const plan::Target& target);
+
+// Of one thread's calls of one shared plan.
+class Promotion {
+ public:
+  enum Step { kStay, kCompileLater, kLeave };
+
+  // Counts a call, and says what it should do.
+  Step Count(Runtime& runtime, const plan::Plan& shared) {
+    return ++calls_ < due_ ? kStay : Review(runtime, shared);
+  }
+
+ private:
+  Step Review(Runtime& runtime, const plan::Plan& shared);
+
+  uint64_t calls_ = 0;
+  uint64_t due_ = 0;
+  bool asked_ = false;
+};
+
+}  // namespace primcache::runtime
+
+#endif  // PRIMCACHE_RUNTIME_PROMOTION_H_

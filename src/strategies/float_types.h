@@ -1,0 +1,32 @@
+// The types in which a product of floats is worked out.
+
+#ifndef PRIMCACHE_STRATEGIES_FLOAT_TYPES_H_
+#define PRIMCACHE_STRATEGIES_FLOAT_TYPES_H_
+
+#include "strategies/strategy.h"
+
+namespace primcache::strategies {
+
+struct ProductTypes {
+  // bf16 where the CPU has its instructions and the math mode or the tensors
+  // ask for it. Otherwise f32, though 16-bit weights stay so if a kernel can
+  // read them. An op with integers or scales keeps its types.
+  explicit ProductTypes(const Request& request);
+
+  DataType src;
+  DataType weights;
+  // Whether either differs from the op's own.
+  bool converts = false;
+};
+
+// The time of such a product, over that of the op's own kernel, if it has one.
+inline double CostOf(const ProductTypes& types) {
+  return types.converts && types.src == DataType::kBf16 ? 0.55 : 1;
+}
+
+// The op's weights in `type`, and in the layout that they have.
+Place AddConverted(const Signature& op, DataType type, Plan& plan);
+
+}  // namespace primcache::strategies
+
+#endif  // PRIMCACHE_STRATEGIES_FLOAT_TYPES_H_

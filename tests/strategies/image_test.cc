@@ -1,0 +1,229 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "primcache/execute.h"
+#include "primcache/primcache.h"
+#include "primcache/warm_up.h"
+#include "support/reference.h"
+#include "support/sample.h"
+#include "support/scenario.h"
+#include "support/status.h"
+
+namespace primcache::test::image_test {
+namespace {
+
+using enum Algorithm;
+
+const Options kShared = {.shapes = Shapes::kShared};
+
+Layout ChannelsLast(const Shape& shape) {
+  return Layout::Tag(shape.size() == 3 ? "acb" : "acdb");
+}
+
+Sample& Image(Sampler& random, const Array& values, bool input) {
+  return random.Plain(values, DataType::kF32,
+                      random.Chance(0.5) ? ChannelsLast(values.shape)
+                      : random.Chance(0.6)
+                          ? Layout()
+                          : random.AnyLayout(values.shape, input));
+}
+
+void Try(Sampler& random, Context& context, const Shape& image,
+         const Shape& filter, const reference::Window& window, int64_t groups,
+         bool transposed) {
+  Sample& src = Image(random, random.Values(image), true);
+  const double size = 1 / std::sqrt(Array(filter).values.size() / filter[0]);
+  Sample& weights =
+      random.Plain(random.Values(filter, -size, size), DataType::kF32,
+                   random.Chance(0.5) ? Layout() : ChannelsLast(filter));
+  Sample& bias = random.Plain(Shape{filter[0]});
+  Array expected =
+      (transposed ? reference::Deconvolution : reference::Convolution)(
+          src.Read(), weights.Read(), window, groups);
+  Sample& dst = Image(random, random.Values(expected.shape), false);
+  ConvolutionOptions options = {.strides = window.strides,
+                                .dilations = window.dilations,
+                                .pad_begin = window.pad_begin,
+                                .pad_end = window.pad_end,
+                                .groups = groups};
+  if (random.Chance(0.7)) {
+    options.bias = bias.tensor();
+    expected = reference::AddChannelBias(expected, bias.Read());
+  }
+  if (random.Chance(0.4)) {
+    options.post_ops.push_back(PostOp(kClip, -0.5F, 0.5F));
+    expected = reference::Map(
+        expected, [](double x) { return std::clamp(x, -0.5, 0.5); });
+  }
+  const Fused fused = random.AnyPostOps(expected.shape);
+  options.post_ops.insert(options.post_ops.end(), fused.post_ops.begin(),
+                          fused.post_ops.end());
+  expected = fused.Apply(expected, dst.Read());
+  const ConstTensor given = weights.tensor();
+  const Weights registered =
+      random.Chance(0.3) ? Weights::HandOver(given, std::make_shared<int>())
+                         : Weights(given);
+  ASSERT_OK((transposed ? Deconvolution : Convolution)(
+      context, src, random.Chance(0.8) ? registered : given, dst, options));
+  EXPECT_TRUE(dst.Matches(expected, 5e-5));
+}
+
+// The other searches have images that fit in one block or tile.
+TEST(Images, AgreeWithPlainLoopsOverSeveralBlocks) {
+  Context context(kShared);
+  ForEachSeed(120, [&](Sampler& random, Context&) {
+    const int64_t spatial = random.Pick({1, 2, 2, 2});
+    const bool transposed = random.Chance(0.3);
+    const int64_t groups = random.Pick({1, 1, 1, 3, 19, 40});
+    const Shape channels =
+        groups > 3 ? Shape{1, 1} : random.Sizes(2, 1, 20 / groups);
+    const reference::Window window = {
+        random.Sizes(spatial, 1, random.Pick({1, 2, 4})),
+        random.Sizes(spatial, 1, random.Pick({1, 1, 3})),
+        random.Sizes(spatial, 0, 3), random.Sizes(spatial, 0, 3)};
+    Shape image = {random.Between(1, 2), groups * channels[1]};
+    Shape filter = {groups * channels[0], channels[1]};
+    for (int i = 0; i < spatial; ++i) {
+      filter.push_back(random.Pick({1, 2, 3, 3, 5, 7}));
+      image.push_back(
+          (transposed ? 6 : (filter.back() - 1) * window.dilations[i]) +
+          random.Between(1, spatial == 1 ? 900
+                            : transposed ? 8
+                                         : 30));
+    }
+    Try(random, context, image, filter, window, groups, transposed);
+  });
+}
+
+TEST(Winograd, AgreesWithPlainLoops) {
+  Context context(kShared);
+  ForEachSeed(60, [&](Sampler& random, Context&) {
+    const bool wide = random.Chance(0.05);
+    const Shape channels =
+        wide ? random.Sizes(2, 257, 270) : random.Sizes(2, 16, 35);
+    const Shape size = random.Sizes(2, 3, wide ? 6 : random.Pick({8, 36}));
+    Try(random, context, {random.Between(1, 2), channels[1], size[0], size[1]},
+        {channels[0], channels[1], 3, 3},
+        {{1, 1}, {1, 1}, random.Sizes(2, 0, 3), random.Sizes(2, 0, 3)}, 1,
+        false);
+  });
+}
+
+TEST(Winograd, StaysNearTheLargestResult) {
+  Context context(kShared);
+  Sampler random(1);
+  for (int64_t channels : {64, 272}) {
+    // After a ReLU, as images in a network are.
+    Sample& src = random.Plain(random.Values({1, channels, 8, 8}, 0, 1));
+    Sample& weights = random.Plain({channels, channels, 3, 3});
+    Sample& dst = random.Plain({1, channels, 6, 6});
+    ASSERT_OK(Convolution(context, src, Weights(weights.tensor()), dst));
+    const Array expected = reference::Convolution(
+        src.Read(), weights.Read(), {{1, 1}, {1, 1}, {0, 0}, {0, 0}}, 1);
+    const Array errors = reference::Binary(kSub, dst.Read(), expected);
+    const auto largest = [](const Array& all) {
+      return std::abs(std::ranges::max(all.values, {}, fabsl));
+    };
+    EXPECT_LT(largest(errors), 1e-5 * largest(expected));
+  }
+}
+
+TEST(Winograd, IsNeverStrictOrExact) {
+  const auto strategy = [](Shapes shapes, const std::string& more) {
+    Context context({.shapes = shapes});
+    return Describe(context,
+                    *ParseSignature("convolution src=f32:1x32x20x20:acdb "
+                                    "weights=f32:32x32x3x3:registered "
+                                    "dst=f32:1x32x18x18:acdb" +
+                                    more))
+        ->strategy;
+  };
+  if (Context().device().kind() != DeviceKind::kCpu) GTEST_SKIP();
+  EXPECT_EQ(strategy(Shapes::kShared, ""), "winograd");
+  EXPECT_EQ(strategy(Shapes::kAdaptive, ""), "winograd");
+  EXPECT_EQ(strategy(Shapes::kShared, " math=strict"), "image_blocks");
+  EXPECT_EQ(strategy(Shapes::kExact, ""), "direct");
+}
+
+// One of each op that an image network has.
+class Network {
+ public:
+  void Run(Context& context, int64_t batch, int64_t height, int64_t width) {
+    std::vector<float> a(batch * 16 * 4 * height * width, 1);
+    std::vector<float> b = a;
+    const auto image = [&](std::vector<float>& data, int64_t channels = 16,
+                           int64_t zoom = 1) {
+      return Tensor(data, {batch, channels, zoom * height, zoom * width},
+                    Layout::ChannelsLast());
+    };
+    const Tensor x = image(a);
+    const Tensor y = image(b);
+    const ConstTensor channels(values_, {16});
+    EXPECT_OK(Convolution(context, x, weights[0], y,
+                          {.pad_begin = {1}, .post_ops = {kRelu}}));
+    EXPECT_OK(Convolution(context, x, weights[1], y,
+                          {.bias = channels, .post_ops = {{kAdd, x}}}));
+    EXPECT_OK(Convolution(context, x, weights[2], y,
+                          {.pad_begin = {2}, .groups = 16}));
+    EXPECT_OK(Convolution(context, x, weights[3], y,
+                          {.dilations = {2}, .pad_begin = {2}, .groups = 2}));
+    EXPECT_OK(Deconvolution(context, x, weights[4], image(b, 16, 2),
+                            {.strides = {2}}));
+    EXPECT_OK(Pooling(context, x, y, {.kernel = {3}, .pad_begin = {1}}));
+    EXPECT_OK(Resampling(context, kInterpolate, x, image(b, 16, 2)));
+    EXPECT_OK(Concat(context, std::vector<ConstTensor>{x, x}, image(b, 32), 1));
+    EXPECT_OK(Reduction(context, kReduceMean, x, {b, {batch, 16, 1, 1}}));
+    EXPECT_OK(Binary(context, kMul, x, {values_, {1, 16, 1, 1}}, y));
+    EXPECT_OK(BatchNormalization(context, x, y,
+                                 {.mean = channels, .variance = channels}));
+    EXPECT_OK(GroupNormalization(context, x, y, {.groups = 4}));
+    EXPECT_OK(Rnn(context, kLstm, {a, {width, 1, 4}}, weights[5], weights[5],
+                  {b, {width, 1, 8}},
+                  {.direction = Direction::kBothConcatenated}));
+  }
+
+ private:
+  std::vector<float> values_ = std::vector<float>(4096, 0.01F);
+
+ public:
+  std::vector<Weights> weights = {
+      Weights({values_, {16, 16, 3, 3}}), Weights({values_, {16, 16, 1, 1}}),
+      Weights({values_, {16, 1, 5, 5}}),  Weights({values_, {16, 8, 3, 3}}),
+      Weights({values_, {16, 16, 2, 2}}), Weights({values_, {1, 2, 4, 4, 4}})};
+};
+
+TEST(Images, AreWarmedForEverySizeByAManifestOfOne) {
+  Network network;
+  Context first(kShared);
+  if (first.device().asynchronous()) GTEST_SKIP();
+  network.Run(first, 1, 9, 9);
+  Context second(kShared);
+  const WarmProgress progress =
+      *WarmUp(second, Manifest::Of(first), {.weights = network.weights}).Wait();
+  EXPECT_EQ(progress.failed + progress.no_room, 0);
+  const Stats warm = second.GetStats();
+  EXPECT_LE(warm.ahead.compiles, 30);
+  for (int64_t size = 2; size < 60; size += 3)
+    network.Run(second, 1 + size % 2, size, 70 - size);
+  EXPECT_EQ(second.GetStats().total.compiles, 0);
+  EXPECT_EQ(second.GetStats().weights.packs, warm.weights.packs);
+  EXPECT_TRUE(second.GetStats().shapes.unshared.empty());
+}
+
+TEST(Adaptive, IsTheDefaultAndKeepsWhatIsFaster) {
+  const Variable unset("PRIMCACHE_SHAPES", "");
+  Context context;
+  if (context.device().asynchronous()) GTEST_SKIP();
+  std::vector<float> values(size_t{64} * 32 * 32);
+  std::vector<float> results = values;
+  const Weights weights({values, {64, 64, 3, 3}});
+  for (int call = 0; call < 300; ++call)
+    ASSERT_OK(Convolution(context, {values, {1, 64, 32, 32}}, weights,
+                          {results, {1, 64, 32, 32}}, {.pad_begin = {1}}));
+  EXPECT_EQ(context.GetStats().shapes.shared_plans, 1);
+  EXPECT_EQ(context.GetStats().shapes.promotions, 0);
+}
+
+}  // namespace
+}  // namespace primcache::test::image_test
