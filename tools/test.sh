@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
 # Sets up, builds what is stale and runs the tests.
 #
-#   tools/test.sh [--asan | --tsan] [--threadpool | --tbb | --sycl]
-#                 [CTEST_ARGUMENT...]
+#   tools/test.sh [--asan | --tsan] [--threadpool | --sycl] [CTEST_ARGUMENT...]
 #   tools/test.sh --isa [ISA...]
 #   tools/test.sh --package | --python | --manual | --readers | --frameworks
 #
-# docs/building.md says what each does.
+# docs/contributing.md says what each does.
 set -euo pipefail
 # shellcheck source=tools/setup/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup/build.sh"
@@ -55,7 +54,7 @@ while (($# > 0)); do
       # oneDNN and oneTBB are not instrumented, so their locks are invisible.
       export TSAN_OPTIONS="ignore_noninstrumented_modules=1 ${TSAN_OPTIONS:-}"
       ;;
-    --threadpool | --tbb | --sycl) use_onednn "${1#--}" ;;
+    --threadpool | --sycl) use_onednn "${1#--}" ;;
     *) break ;;
   esac
   variant+=${variant:+-}${1#--}

@@ -6,13 +6,6 @@ use_onednn() {
   local dir=${root:?}/build/onednn-$1
   case $1 in
     threadpool) conda_environment "$dir" 'onednn=3.13.4=threadpool*' ;;
-    tbb)
-      python_environment "$dir" onednn-devel-cpu-tbb==2023.2.0 intel-cmplr-lib-rt==2023.2.0
-      # Its compiler's libraries alone, and not the older TBB beside them.
-      mkdir -p "$dir/runtime"
-      ln -sf "$dir"/lib/lib{imf,svml,irng,intlc}.so* "$dir/runtime"
-      export LD_LIBRARY_PATH=$dir/runtime${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-      ;;
     sycl)
       python_environment "$dir" onednn-devel==2026.1.0 intel-opencl-rt==2026.2.1
       # The wheels' libraries do not find each other, nor the CPU's driver.

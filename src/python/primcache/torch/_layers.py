@@ -22,6 +22,10 @@ _COMPUTED = (
 )
 _GETATTR = nn.Module.__getattr__
 _SMALL = "PyTorch is faster at a small 1x1 convolution"
+# From this many products on, packed weights repay our Python.
+_SMALL_PRODUCTS = 2**25
+# With more inputs than this and several threads, PyTorch compiles for each size.
+_GEMM_INPUTS = 20480
 _PATCHED = "a function that it calls has been replaced"
 
 
@@ -119,10 +123,12 @@ class Layer(Forward):
         try:
             return self.attempt(module, x, rest)
         except Error as error:
-            reason = str(error).partition(" (")[0]
-            if reason in self.declined or len(self.declined) < 16:
-                self.declined[reason] = self.declined.get(reason, 0) + 1
-            return NotImplemented
+            return self.decline(str(error).partition(" (")[0])
+
+    def decline(self, reason: str) -> Any:
+        if reason in self.declined or len(self.declined) < 16:
+            self.declined[reason] = self.declined.get(reason, 0) + 1
+        return NotImplemented
 
     def obstacle(self) -> str:
         """Why it cannot be taken even without gradients, if it cannot."""
@@ -263,12 +269,11 @@ class Convolution(Layer):
                 if (
                     shape[2:] == (1, 1) == module.stride
                     and module.groups == 1
-                    and size * shape[0] < 2**25
-                    and (size <= 20480 or torch.get_num_threads() == 1)
+                    and size * shape[0] < _SMALL_PRODUCTS
+                    and (size <= _GEMM_INPUTS or torch.get_num_threads() == 1)
                     and x.shape[:1] == (1,)
                 ):
-                    self.declined[_SMALL] = self.declined.get(_SMALL, 0) + 1
-                    return NotImplemented
+                    return self.decline(_SMALL)
         return super().run(module, x, *rest)
 
     def arguments(
