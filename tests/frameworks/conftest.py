@@ -1,4 +1,5 @@
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[2] / "tools/bench/engines"))
+TOOLS = Path(__file__).parents[2] / "tools"
+sys.path += [str(TOOLS / "bench/engines"), str(TOOLS / "examples/paddle_ops")]

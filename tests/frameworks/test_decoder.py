@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 import torch
-from decoders import decoder_folder, primcache, text_tokens
+from compare import Worker
+from decoders import decoder_folder, text_tokens
 from models import BUILD
 from transformers import AutoModelForCausalLM
 
@@ -30,9 +31,16 @@ def test_greedy_tokens_equal_the_reference_with_and_without_the_file(tmp_path):
         assert [int(token) for token in ran.stdout.split()] == expected
 
 
+def perplexity(kind):
+    worker = Worker("decoders:smollm2", f"primcache {kind}", threads=2)
+    try:
+        return worker.run([[256, -1]])[0]
+    finally:
+        worker.process.kill()
+
+
 def test_int8_keeps_most_of_the_quality():
-    exact, rounded = (primcache(kind)([256, -1])()[0] for kind in ("f32", "int8"))
-    assert rounded == pytest.approx(exact, rel=0.02)
+    assert perplexity("int8") == pytest.approx(perplexity("f32"), rel=0.02)
 
 
 def test_bad_input_is_named(tmp_path):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import paddle
 import pytest
-from engines import BUILD
+from models import BUILD
 from paddle.nn import functional
 from primcache_paddle import Operators
 

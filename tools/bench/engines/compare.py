@@ -17,6 +17,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from models import BUILD
+
 LENGTHS = [[length] for length in range(8, 257)]
 IMAGES = [[96 + 13 * row, 96 + 7 * column] for row in range(10) for column in range(20)]
 PAGES = [[32 * row, 32 * column] for row in range(8, 21) for column in range(8, 21)]
@@ -46,6 +48,11 @@ TURN = 4
 
 class Worker:
     def __init__(self, workload: str, engine: str, threads: int) -> None:
+        variables = {"OMP_NUM_THREADS": str(threads)}
+        # The decoder needs its oneDNN's C++ runtime, and NumPy would load the system's.
+        runtime = BUILD / "env/lib/libstdc++.so.6"
+        if workload.startswith("decoders:") and runtime.exists():
+            variables["LD_PRELOAD"] = str(runtime)
         self.process = subprocess.Popen(
             [
                 sys.executable,
@@ -55,7 +62,7 @@ class Worker:
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "OMP_NUM_THREADS": str(threads)},
+            env=os.environ | variables,
             text=True,
         )
         self.seconds: list[float] = []

@@ -13,6 +13,7 @@ from decoders import DECODERS, decoder_folder, gguf_file, packed_file, write_ggu
 from models import BUILD
 
 TURN = 16
+PROMPT = b"504 3575 282 4649 314"
 
 
 def command(kind: str, steps: int) -> list[str]:
@@ -33,7 +34,7 @@ def proportional_mebibytes(kind: str, count: int) -> float:
             )
             stack.callback(process.kill)
             assert process.stdin and process.stdout
-            process.stdin.write(b"1 2 3")
+            process.stdin.write(PROMPT)
             process.stdin.close()
             process.stdout.read(40)
             processes.append(process)
@@ -85,7 +86,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=256)
     arguments = parser.parse_args()
     for kind, theirs in ("f32", "F32"), ("int8", "Q8_0"):
-        subprocess.run(command(kind, 1), input=b"1", check=True, capture_output=True)
+        subprocess.run(command(kind, 1), input=PROMPT, check=True, capture_output=True)
         if not gguf_file(theirs).exists():
             write_gguf(theirs)
         one, four = (proportional_mebibytes(kind, count) for count in (1, 4))
