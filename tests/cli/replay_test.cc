@@ -229,10 +229,10 @@ TEST(CommandLine, AFailureExitsWithOneAndItsCause) {
 TEST(SharedLogs, ReplayAsTheSameKindsAndProblems) {
   NEEDS_SHARED_DATA();
   // An inner product runs as a matmul of the same sizes. GELU and softmax run
-  // on our own loops.
+  // on our own loops. On SYCL, copies of bytes take the inputs to the device.
   const std::string columns =
-      " | grep ,primitive,exec, | grep -v -e gelu -e softmax | cut -d, -f6,12 "
-      "| sed -E "
+      " | grep ,primitive,exec, | grep -v -e gelu -e softmax "
+      "-e ',reorder,.*,src:u8::blocked:a:' | cut -d, -f6,12 | sed -E "
       R"('s/inner_product,mb(.*)ic(.*)oc(.*)/matmul,\1x\2:\2x\3/' | cksum)";
   const Folder folder;
   for (const auto& [name, ops] :
