@@ -10,31 +10,6 @@ namespace {
 
 using kernels::Block;
 
-// A step of `end` in `loop`, on the rows at `block`.
-void AddStep(const End& end, const Place& block, plan::Loop& loop) {
-  plan::Step& step = loop.steps.emplace_back(end.step);
-  step.places.insert(step.places.begin(),
-                     {block, Reserve(loop, end.room_bytes)});
-}
-
-// A loop of its own for `end`, over the rows from `first` up to `last`.
-void AddLoop(const End& end, const Place& rows, int64_t first, int64_t last,
-             Plan& plan) {
-  if (first >= last) return;
-  const int threads = ThreadsFor(
-      (last - first) * static_cast<int64_t>(end.row_bytes) / 4, plan);
-  AddStep(end, rows,
-          plan.loops.emplace_back(
-              plan::Loop{.axes = {{last, Count(last - first, threads), first}},
-                         .threads = threads}));
-}
-
-// Room in the scratchpad for the rows from `first` up to `last`.
-Place ReserveRows(const End& end, int64_t first, int64_t last, Plan& plan) {
-  const auto bytes = static_cast<int64_t>(end.row_bytes);
-  return Reserve(plan, (last - first) * bytes).Plus(-first * bytes, bytes);
-}
-
 void AddSharedBlocks(const Schedule& schedule, const End& in,
                      const Product& product, const End& out, Plan& plan) {
   const int64_t size = schedule.ladder.back();
@@ -99,6 +74,28 @@ Schedule::Schedule(int64_t all, std::vector<int64_t> sizes, double products,
   // Finding a piece takes a little time too.
   cost =
       (total + 4000 / row_products) / (block_cost + static_cast<double>(rows));
+}
+
+void AddStep(const End& end, const Place& block, plan::Loop& loop) {
+  plan::Step& step = loop.steps.emplace_back(end.step);
+  step.places.insert(step.places.begin(),
+                     {block, Reserve(loop, end.room_bytes)});
+}
+
+void AddLoop(const End& end, const Place& rows, int64_t first, int64_t last,
+             Plan& plan) {
+  if (first >= last) return;
+  const int threads = ThreadsFor(
+      (last - first) * static_cast<int64_t>(end.row_bytes) / 4, plan);
+  AddStep(end, rows,
+          plan.loops.emplace_back(
+              plan::Loop{.axes = {{last, Count(last - first, threads), first}},
+                         .threads = threads}));
+}
+
+Place ReserveRows(const End& end, int64_t first, int64_t last, Plan& plan) {
+  const auto bytes = static_cast<int64_t>(end.row_bytes);
+  return Reserve(plan, (last - first) * bytes).Plus(-first * bytes, bytes);
 }
 
 End GatherRows(const Dims& dims, const Dims& order, int column,

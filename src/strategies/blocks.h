@@ -57,6 +57,20 @@ struct End {
   bool always = false;
 };
 
+// A step of `end` in `loop`, on the rows at `block`.
+void AddStep(const End& end, const Place& block, plan::Loop& loop);
+// A loop of its own for `end`, over the rows from `first` up to `last`.
+void AddLoop(const End& end, const Place& rows, int64_t first, int64_t last,
+             Plan& plan);
+// Room in the scratchpad for those rows.
+Place ReserveRows(const End& end, int64_t first, int64_t last, Plan& plan);
+
+// The rows in a tile of our own products, which take six at a time. Each thread
+// gets as many tiles as the others.
+inline int64_t EvenTile(int64_t rows, int64_t most, int64_t threads) {
+  return 6 * Count(rows, 6 * threads * Count(rows, threads * most));
+}
+
 // The rows of `from`, in `type`. They are the positions along `order`.
 End GatherRows(const Dims& dims, const Dims& order, int column,
                const View& from, DataType type);

@@ -28,6 +28,7 @@ namespace primcache::strategies {
   X(resampling)                 \
   X(depthwise)                  \
   X(winograd)                   \
+  X(pixel_products)             \
   X(image_blocks)               \
   X(time_blocks)                \
   X(gemm)                       \
@@ -182,8 +183,6 @@ uint64_t CallsThatPayForACompile(const Plan& shared,
                                  verify::Verifier* verifier) {
   constexpr double kCompileNanoseconds = 5e5;
   constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
-  // Our own loops are the same for one size as for all.
-  if (shared.pieces.empty() && !shared.shares_kernels) return kNever;
   double own_cost = 1;
   if (verifier != nullptr) {
     const absl::StatusOr<Chosen> own =

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "kernels/products.h"
 #include "ops/native.h"
 #include "ops/quantization.h"
 #include "plan/compile.h"
@@ -23,9 +24,17 @@ namespace {
 constexpr int64_t kSpare = 16;
 
 struct Arrangement {
+  // Panels lie as the matrices of groups do.
   Dims dims() const {
-    return {filter.groups, filter.outputs, filter.inputs,
-            taps.count[0], taps.count[1],  taps.count[2]};
+    const int64_t width = order == Filters::kPanels
+                              ? kernels::PanelWidth(filter.outputs)
+                              : filter.outputs;
+    return {filter.groups * Count(filter.outputs, width),
+            width,
+            filter.inputs,
+            taps.count[0],
+            taps.count[1],
+            taps.count[2]};
   }
   int64_t elements() const { return ElementCount(dims()); }
   TensorDesc plain() const { return {given.type, given.dims}; }
@@ -39,11 +48,26 @@ struct Arrangement {
           taps.first[dim] * from.strides[3 + dim] * ByteWidth(from.type);
       from.strides[3 + dim] *= taps.step[dim];
     }
-    View to({type, dims(),
-             Layout::Tag(order == Filters::kMatrices ? "adefcb" : "defacb")},
+    Dims some = dims();
+    View to({type, some,
+             Layout::Tag(order == Filters::kTapsFirst ? "defacb" : "adefcb")},
             part);
-    if (back) std::swap(from, to);
-    AddPointwise(dims(), from, {}, to, plan);
+    const auto copy = [&] {
+      if (ElementCount(some) > 0)
+        AddPointwise(some, back ? to : from, {}, back ? from : to, plan);
+    };
+    if (order == Filters::kPanels) {
+      // The full panels, and then what is left.
+      from.strides[0] = some[1] * from.strides[1];
+      some[0] = filter.outputs / some[1];
+      copy();
+      for (View* view : {&from, &to})
+        view->place.offset +=
+            some[0] * view->strides[0] * ByteWidth(view->type);
+      some[0] = 1;
+      some[1] = filter.outputs % some[1];
+    }
+    copy();
   }
 
   void Run(const plan::Target& target, const void* from, void* to,
@@ -136,17 +160,18 @@ Place Filters::Add(const Taps& taps, Order order, DataType type) {
       wanted.Run(alone, from, to, /*back=*/true);
     };
   auto preparation = plan::Preparation::Of(
-      {absl::StrCat(order == kMatrices ? "matrices of " : "taps of ",
-                    ToString(given.desc), " in ", Name(type), " for ",
+      {absl::StrCat(order == kMatrices ? "matrices"
+                    : order == kTapsFirst
+                        ? "taps"
+                        : absl::StrCat("panels ", wanted.dims()[1], " wide"),
+                    " of ", ToString(given.desc), " in ", Name(type), " for ",
                     wanted.filter.groups, ", taking ",
                     absl::StrJoin(taps.count, "x"), " from ",
                     absl::StrJoin(taps.first, "x"), " by ",
                     absl::StrJoin(taps.step, "x")),
        SpanBytes(given.desc),
        [=](const void* from, void* to) {
-         if (order == kTapsFirst)
-           std::fill_n(static_cast<float*>(to) + wanted.elements(), kSpare,
-                       0.0F);
+         if (order != kMatrices) std::memset(to, 0, SpanBytes(made));
          wanted.Run(alone, from, to, /*back=*/false);
        },
        std::move(undo)});
@@ -218,6 +243,22 @@ int WinogradTile(const Request& request) {
       IsBlocked(weights))
     return 0;
   return filter.inputs * filter.outputs > kMostForFour ? 2 : 4;
+}
+
+bool IsForOwnProducts(const Request& request) {
+  // With more in a window, a panel of the weights leaves a core's cache, and
+  // oneDNN's product is the faster.
+  constexpr int64_t kMostInputs = int64_t{9} * 256;
+  const Signature& op = request.op;
+  if (op.kind != OpKind::kConvolution && op.kind != OpKind::kDeconvolution)
+    return false;
+  const Filter filter(op);
+  return request.shared && op.operands[1].registered && filter.groups == 1 &&
+         filter.inputs * filter.taps[0] * filter.taps[1] * filter.taps[2] <=
+             kMostInputs &&
+         IsFloat(request[Arg::kWeights].type) &&
+         ProductTypes(request).src == DataType::kF32 &&
+         op.Find(Arg::kSrcZeroPoint) == nullptr && WinogradTile(request) == 0;
 }
 
 }  // namespace primcache::strategies

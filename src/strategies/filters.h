@@ -44,6 +44,9 @@ class Filters {
     kMatrices,
     // [tap, group], and then room for a vector.
     kTapsFirst,
+    // One group's [tap, input] by its outputs, in the panels of
+    // kernels/products.h.
+    kPanels,
   };
 
   Filters(const Signature& op, Plan& plan) : op_(op), plan_(plan) {}
@@ -70,6 +73,8 @@ bool HasPlainBias(const Signature& op);
 // The results along each side of a tile, if the op is for Winograd's method, or
 // else 0. The image's size plays no part, so that a filter is packed once.
 int WinogradTile(const Request& request);
+// Whether it is for pixel_products, on the same terms.
+bool IsForOwnProducts(const Request& request);
 
 }  // namespace primcache::strategies
 

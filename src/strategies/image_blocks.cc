@@ -1,8 +1,7 @@
-// A convolution of any size, as a linear layer with a row for each pixel of
-// dst. A deconvolution is one such convolution for each pixel of a stride.
+// A convolution or a deconvolution of any size, as a linear layer with a row
+// for each pixel of dst.
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "ops/window.h"
@@ -11,60 +10,17 @@
 #include "strategies/blocks.h"
 #include "strategies/filters.h"
 #include "strategies/float_types.h"
+#include "strategies/phases.h"
 #include "strategies/strategy.h"
 #include "strategies/window_rows.h"
 
 namespace primcache::strategies::image_blocks {
 namespace {
 
-// A convolution that gives the pixels of dst from `first` on, `step` apart.
-struct Phase {
-  Window window;
-  Taps taps;
-  Box results;
-  Box first = {};
-  Box step = {1, 1, 1};
-};
-
-std::vector<Phase> PhasesOf(const Signature& op) {
-  const Box taps = Filter(op).taps;
-  const Window window(op, taps);
-  std::vector<Phase> phases = {{window, {taps}, SizeOf(*op.Find(Arg::kDst))}};
-  for (int dim = 0; op.kind == OpKind::kDeconvolution && dim < 3; ++dim) {
-    const int64_t stride = window.strides[dim];
-    const int64_t dilation = window.dilations[dim];
-    const int64_t every = stride / std::gcd(stride, dilation);
-    for (const Phase& whole : std::exchange(phases, {})) {
-      for (int64_t first = 0; first < std::min(stride, whole.results[dim]);
-           ++first) {
-        // The last tap that reaches these results reads the earliest pixel.
-        const auto reach = [&](int64_t tap) {
-          return first + window.padding[dim] - tap * dilation;
-        };
-        int64_t last = taps[dim] - 1;
-        while (last >= 0 && reach(last) % stride != 0) --last;
-        Phase& phase = phases.emplace_back(whole);
-        phase.results[dim] = Count(whole.results[dim] - first, stride);
-        phase.first[dim] = first;
-        phase.step[dim] = stride;
-        phase.taps.count[dim] = phase.window.taps[dim] =
-            last < 0 ? 0 : last / every + 1;
-        phase.taps.first[dim] = last;
-        phase.taps.step[dim] = -every;
-        phase.window.strides[dim] = 1;
-        phase.window.dilations[dim] = dilation * every / stride;
-        phase.window.padding[dim] = -reach(last) / stride;
-      }
-    }
-  }
-  return phases;
-}
-
 Schedule ScheduleOf(const Request& request, const Phase& phase) {
   const Filter filter(request.op);
   const int64_t inputs = phase.window.count() * filter.inputs;
-  return {request[Arg::kDst].dims[0] * phase.results[0] * phase.results[1] *
-              phase.results[2],
+  return {phase.PixelsIn(request.op),
           ImageLadder(filter.groups * (inputs + filter.outputs),
                       filter.groups * inputs * filter.outputs),
           static_cast<double>(filter.groups * inputs * filter.outputs),
@@ -77,26 +33,14 @@ absl::Status AddPhase(const Request& request, const Phase& phase,
   const Filter filter(op);
   const TensorDesc& dst = request[Arg::kDst];
   const int64_t inputs = phase.window.count() * filter.inputs;
-  const bool adds_bias = HasPlainBias(op) && filter.groups == 1 && inputs > 0;
-  Chain chain = ChainAfterSums(op, adds_bias);
-  View to = AsVolume(View(op, Arg::kDst), dst.dims.size());
-  const auto narrow = [&](View& view) {
-    for (int dim = 0; dim < 3; ++dim) {
-      view.place.offset +=
-          phase.first[dim] * view.strides[2 + dim] * ByteWidth(view.type);
-      view.strides[2 + dim] *= phase.step[dim];
-    }
-  };
-  narrow(to);
-  std::ranges::for_each(chain.operands, narrow);
-  const Dims dims = {dst.dims[0], dst.dims[1], phase.results[0],
-                     phase.results[1], phase.results[2]};
   if (inputs == 0) {
-    AddPointwise(dims, View::Dense({1}, AddZeros(plan, sizeof(float))), chain,
-                 to, plan);
+    phase.AddWithoutTaps(op, plan);
     return absl::OkStatus();
   }
-
+  const bool adds_bias = HasPlainBias(op) && filter.groups == 1;
+  Chain chain = ChainAfterSums(op, adds_bias);
+  const View to = phase.Narrow(op, chain);
+  const Dims dims = phase.DimsIn(op);
   const ProductTypes types(request);
   const DataType type = types.src;
   if (type == DataType::kBf16) plan.multiplies_in = type;
@@ -144,21 +88,15 @@ absl::Status AddPhase(const Request& request, const Phase& phase,
 }
 
 absl::StatusOr<Offer> OfferImageBlocks(const Request& request) {
-  // Each has loops of its own.
-  constexpr int64_t kMostPhases = 1024;
   const Signature& op = request.op;
   if ((op.kind != OpKind::kConvolution && op.kind != OpKind::kDeconvolution &&
        (op.kind != OpKind::kInnerProduct ||
         request[Arg::kSrc].dims.size() == 2)) ||
-      WinogradTile(request) != 0)
+      WinogradTile(request) != 0 || IsForOwnProducts(request))
     return NotMine();
   const ProductTypes types(request);
   if (!request.shared && !types.converts) return NotMine();
-  RETURN_IF_ERROR(CheckImages(request));
-  if (op.kind == OpKind::kDeconvolution &&
-      ElementCount(op.strides) > kMostPhases)
-    return Invalid("its strides are too long");
-  std::vector<Phase> phases = PhasesOf(op);
+  ASSIGN_OR_RETURN(std::vector<Phase> phases, PhasesOf(request));
   // In products: a copy of an element takes as long as three, and a product for
   // few outputs leaves most of a vector idle.
   const Filter filter(op);

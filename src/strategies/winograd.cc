@@ -6,11 +6,13 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/products.h"
 #include "kernels/rows.h"
 #include "ops/check.h"
 #include "signature/errors.h"
@@ -239,84 +241,122 @@ class ToPixels {
   bool copies_;
 };
 
-// By [point, input, output].
-Place AddPoints(const TensorDesc& given, const Tiles& tiles, Plan& plan) {
-  const auto make = [type = given.type, side = tiles.side,
+// The floats in one point's packed matrix.
+int64_t MatrixSize(const Filter& filter) {
+  const int64_t width = kernels::PanelWidth(filter.outputs);
+  return Count(filter.outputs, width) * width * filter.inputs;
+}
+
+// A packed matrix for each point.
+Place AddPoints(const Signature& op, const Tiles& tiles, Plan& plan) {
+  const TensorDesc& given = *op.Find(Arg::kWeights);
+  const int64_t width = kernels::PanelWidth(tiles.filter.outputs);
+  const auto make = [width, type = given.type, side = tiles.side,
                      filter = tiles.filter,
                      steps = tiles.filter.ViewOf(given, {}).strides](
                         const void* weights, void* points) {
-    std::vector<float> taps(9 * filter.outputs);
-    for (int64_t input = 0; input < filter.inputs; ++input) {
-      for (int line = 0; line < 3; ++line) {
-        const Block from =
-            Block{type, static_cast<std::byte*>(const_cast<void*>(weights)),
-                  steps[2], steps[4]}
-                .At(input, line);
-        Copy({type, from.data, steps[5], steps[1]},
-             Block::Of(&taps[3 * filter.outputs * line], filter.outputs), 3,
-             filter.outputs);
+    const Block all = {type,
+                       static_cast<std::byte*>(const_cast<void*>(weights)),
+                       steps[2], steps[1]};
+    auto* to = static_cast<float*>(points);
+    for (int64_t output = 0; output < filter.outputs; output += width) {
+      std::vector<float> taps(9 * width);
+      for (int64_t input = 0; input < filter.inputs; ++input, to += width) {
+        for (int line = 0; line < 3; ++line)
+          Copy({type,
+                all.At(input, output).data + line * steps[4] * ByteWidth(type),
+                steps[5], steps[1]},
+               Block::Of(&taps[3 * width * line], width), 3,
+               std::min(width, filter.outputs - output));
+        kernels::FiltersToPoints(side, taps.data(), width, to,
+                                 MatrixSize(filter));
       }
-      kernels::FiltersToPoints(
-          side, taps.data(), filter.outputs,
-          static_cast<float*>(points) + input * filter.outputs,
-          filter.inputs * filter.outputs);
     }
   };
-  return AddPacked(
-      plan,
-      {1, plan::Preparation::Of(
-              {absl::StrCat(tiles.points(), " points of ", ToString(given)),
-               SpanBytes(given), make})});
+  return AddPrepared(
+      op,
+      plan::Preparation::Of({absl::StrCat(tiles.points(), " points in panels ",
+                                          width, " wide of ", ToString(given)),
+                             SpanBytes(given), make}),
+      {DataType::kF32, {tiles.points() * MatrixSize(tiles.filter)}}, plan);
 }
 
-Schedule ScheduleOf(const Tiles& tiles, const plan::Target& target) {
-  const int64_t products =
-      tiles.points() * tiles.filter.inputs * tiles.filter.outputs;
-  // Weights that leave a core's cache are read again for each block, so blocks
-  // are large, and the last one must fit well. Otherwise a block's points
-  // should stay.
-  return {tiles.count,
-          products > 1 << 20   ? std::vector<int64_t>{6, 12, 18, 24, 36, 48}
-          : products > 1 << 18 ? std::vector<int64_t>{6, 24, 48}
-          : products > 1 << 16 ? std::vector<int64_t>{6, 24}
-                               : std::vector<int64_t>{12, 48},
-          static_cast<double>(products), target};
+// The most tiles that are multiplied together.
+constexpr int64_t kMostTiles = 48;
+
+// Takes the tiles' points, the weights and the sums. Its axes are the tiles and
+// the points.
+plan::Step Products(const Tiles& tiles, const Places& places) {
+  const auto code = [points = tiles.points(), inputs = tiles.filter.inputs,
+                     outputs = tiles.filter.outputs,
+                     size = MatrixSize(tiles.filter),
+                     width = kernels::PanelWidth(tiles.filter.outputs)](
+                        const plan::Tile& tile) {
+    std::array<const float*, kMostTiles> from;
+    std::array<float*, kMostTiles> to;
+    for (int64_t point = tile.first[1]; point < tile.first[1] + tile.count[1];
+         ++point) {
+      for (int64_t i = 0; i < tile.count[0]; ++i) {
+        from[i] = tile.at<float>(0) + (i * points + point) * inputs;
+        to[i] = tile.at<float>(2) + (i * points + point) * outputs;
+      }
+      for (int64_t output = 0; output < outputs; output += width)
+        kernels::MultiplyRows(
+            std::span(from).first(tile.count[0]),
+            kernels::Scatter::Dense(inputs),
+            {tile.at<float>(1) + point * size + output * inputs, width, output,
+             std::min(width, outputs - output)},
+            to.data());
+    }
+  };
+  return {.places = places, .code = code};
 }
 
 absl::Status Build(const Request& request, Plan& plan) {
   const Signature& op = request.op;
   const Tiles tiles(request);
   const Filter& filter = tiles.filter;
-  const Place points = AddPoints(request[Arg::kWeights], tiles, plan);
-  const auto product = [&](int64_t rows, Place in, Place out, Places& places) {
-    places = {in, points, out};
-    const Layout by_tile = Layout::Tag("bac");
-    return Signature{
-        .kind = OpKind::kMatmul,
-        .operands =
-            {{Arg::kSrc,
-              {DataType::kF32, {tiles.points(), rows, filter.inputs}, by_tile}},
-             {Arg::kWeights,
-              {DataType::kF32, {tiles.points(), filter.inputs, filter.outputs}},
-              true},
-             {Arg::kDst,
-              {DataType::kF32,
-               {tiles.points(), rows, filter.outputs},
-               by_tile}}},
-        .math = MathMode::kStrict};
-  };
+  const Place weights = AddPoints(op, tiles, plan);
   ToPixels finish(op, tiles, ChainAfterSums(op, HasPlainBias(op)));
   Places places = {{},
                    AddAsGiven(op, 1, plan),
                    PlaceOf(op, HasPlainBias(op) ? Arg::kBias : Arg::kSrc)};
   for (const View& view : finish.views()) places.push_back(view.place);
-  return AddBlocks(
-      request, ScheduleOf(tiles, request.target), ToPoints(tiles), product,
-      {.row_bytes = tiles.points() * filter.outputs * sizeof(float),
-       .step = {.places = std::move(places), .code = std::move(finish)},
-       .room_bytes = tiles.most * tiles.side * tiles.side * filter.outputs *
-                     sizeof(float)},
-      plan);
+  const End in = ToPoints(tiles);
+  const End out = {
+      .row_bytes = tiles.points() * filter.outputs * sizeof(float),
+      .step = {.places = std::move(places), .code = std::move(finish)},
+      .room_bytes = tiles.most * tiles.side * tiles.side * filter.outputs *
+                    sizeof(float)};
+  const int64_t products = tiles.points() * MatrixSize(filter);
+  const int threads = ThreadsFor(tiles.count * products / 16, plan);
+  // Weights that leave a core's cache are read again for each block of tiles,
+  // so those are large. Otherwise a block's points should stay.
+  const bool large = products > 1 << 18;
+  const int64_t most = large ? kMostTiles : kMostTiles / 2;
+  plan::Loop loop = {.threads = threads};
+  if (large && threads > 1 && tiles.count < threads * kMostTiles) {
+    // Threads share out the points, so that each reads only its own weights.
+    const Place points = ReserveRows(in, 0, tiles.count, plan);
+    const Place sums = ReserveRows(out, 0, tiles.count, plan);
+    AddLoop(in, points, 0, tiles.count, plan);
+    loop.axes = {{tiles.count, EvenTile(tiles.count, most, 1)},
+                 {tiles.points(), 1}};
+    loop.steps = {Products(tiles, {points, weights, sums})};
+    plan.loops.push_back(std::move(loop));
+    AddLoop(out, sums, 0, tiles.count, plan);
+  } else {
+    const int64_t size = EvenTile(tiles.count, most, threads);
+    loop.axes = {{tiles.count, size}, {tiles.points(), tiles.points()}};
+    const Place points = Reserve(loop, size * in.row_bytes);
+    const Place sums = Reserve(loop, size * out.row_bytes);
+    AddStep(in, points, loop);
+    loop.steps.push_back(Products(tiles, {points, weights, sums}));
+    AddStep(out, sums, loop);
+    plan.loops.push_back(std::move(loop));
+  }
+  AddName(plan, "loops:winograd");
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Offer> OfferWinograd(const Request& request) {
@@ -330,8 +370,7 @@ absl::StatusOr<Offer> OfferWinograd(const Request& request) {
   const auto outputs = static_cast<double>(tiles.filter.outputs);
   const double own = static_cast<double>(tiles.points()) *
                      (12 + static_cast<double>(tiles.count) *
-                               (ScheduleOf(tiles, request.target).cost +
-                                12 / inputs + 12 / outputs));
+                               (1 + 12 / inputs + 12 / outputs));
   return Offer{own / (9 * (12 + static_cast<double>(
                                     ElementCount(request[Arg::kDst].dims)) /
                                     outputs)),

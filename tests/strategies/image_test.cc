@@ -96,12 +96,29 @@ TEST(Images, AgreeWithPlainLoopsOverSeveralBlocks) {
   });
 }
 
+// With few pixels, threads share out the panels.
+TEST(Images, AgreeWithPlainLoopsOverSeveralPanels) {
+  Context context(kShared);
+  ForEachSeed(40, [&](Sampler& random, Context&) {
+    const int64_t inputs = random.Between(1, 24);
+    const Shape taps = random.Sizes(2, 1, random.Pick({1, 3}));
+    const Shape size = random.Sizes(2, 3, random.Pick({4, 14}));
+    Try(random, context, {random.Between(1, 2), inputs, size[0], size[1]},
+        {random.Between(17, 170), inputs, taps[0], taps[1]},
+        {random.Sizes(2, 1, 2),
+         {1, 1},
+         random.Sizes(2, 0, 1),
+         random.Sizes(2, 0, 1)},
+        1, random.Chance(0.2));
+  });
+}
+
 TEST(Winograd, AgreesWithPlainLoops) {
   Context context(kShared);
   ForEachSeed(60, [&](Sampler& random, Context&) {
     const bool wide = random.Chance(0.05);
-    const Shape channels =
-        wide ? random.Sizes(2, 257, 270) : random.Sizes(2, 16, 35);
+    const Shape channels = wide ? random.Sizes(2, random.Pick({86, 257}), 270)
+                                : random.Sizes(2, 16, 35);
     const Shape size = random.Sizes(2, 3, wide ? 6 : random.Pick({8, 36}));
     Try(random, context, {random.Between(1, 2), channels[1], size[0], size[1]},
         {channels[0], channels[1], 3, 3},
@@ -142,7 +159,7 @@ TEST(Winograd, IsNeverStrictOrExact) {
   if (Context().device().kind() != DeviceKind::kCpu) GTEST_SKIP();
   EXPECT_EQ(strategy(Shapes::kShared, ""), "winograd");
   EXPECT_EQ(strategy(Shapes::kAdaptive, ""), "winograd");
-  EXPECT_EQ(strategy(Shapes::kShared, " math=strict"), "image_blocks");
+  EXPECT_EQ(strategy(Shapes::kShared, " math=strict"), "pixel_products");
   EXPECT_EQ(strategy(Shapes::kExact, ""), "direct");
 }
 

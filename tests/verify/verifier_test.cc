@@ -105,13 +105,13 @@ TEST(Trials, MoveNoCounterOrTrace) {
       EXPECT_OK(Execute(context, op, BuffersFor(op, random)));
     const Stats stats = context.GetStats();
     EXPECT_EQ(stats.verification.forms > 0, *verify == '1');
-    return std::vector<size_t>{TraceFile::FromProfiler().events.size(),
-                               stats.total.hits,
-                               stats.total.misses,
-                               stats.total.compiles,
-                               stats.ahead.compiles,
-                               stats.weights.packs,
-                               stats.bytes.total()};
+    return std::vector<size_t>{
+        TraceFile::FromProfiler().events.size(), stats.total.hits,
+        stats.total.misses, stats.total.compiles, stats.ahead.compiles,
+        stats.weights.packs,
+        // The primitives' own bytes are measured, and vary.
+        stats.bytes.scratchpads, stats.bytes.front_tables,
+        stats.bytes.sessions};
   };
   EXPECT_EQ(observe("1"), observe("0"));
 }
