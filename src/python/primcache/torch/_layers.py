@@ -23,7 +23,7 @@ _COMPUTED = (
 _GETATTR = nn.Module.__getattr__
 _SMALL = "PyTorch is faster at a small 1x1 convolution"
 # From this many products on, packed weights repay our Python.
-_SMALL_PRODUCTS = 2**25
+_SMALL_PRODUCTS = 2**21
 # With more inputs than this and several threads, PyTorch compiles for each size.
 _GEMM_INPUTS = 20480
 _PATCHED = "a function that it calls has been replaced"
