@@ -119,7 +119,7 @@ struct VerifyStats {
 
 // What Options::shapes has done.
 struct ShapeStats {
-  // Shapes that were given a plan over shared primitives, with no compile.
+  // Shapes that were given a shared plan, with no compile of their own.
   uint64_t shared_plans = 0;
   // Shapes that went from such a plan to their own primitive.
   uint64_t promotions = 0;

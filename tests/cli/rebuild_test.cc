@@ -1,5 +1,6 @@
 #include "cli/log/rebuild.h"
 
+#include <cstring>
 #include <filesystem>
 #include <string>
 
@@ -7,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/replay/workload.h"
 #include "oneapi/dnnl/dnnl.hpp"
+#include "primcache/weights.h"
 #include "support/every_op.h"
 #include "support/reference.h"
 #include "support/shell.h"
@@ -108,7 +110,8 @@ TEST(ProblemList, OfTheWrongKindIsAnError) {
   EXPECT_TRUE(Contains(ran.err, "line 1"));
 }
 
-void ExpectReferenceResult(Context& context, const Signature& op) {
+// In every mode. The last two start alike, so one has registered weights.
+void ExpectReferenceResult(Signature op) {
   Sampler random(0);
   std::map<Arg, Sample*> samples;
   std::vector<Buffer> buffers;
@@ -118,7 +121,6 @@ void ExpectReferenceResult(Context& context, const Signature& op) {
                       desc.type, desc.layout);
     buffers.push_back(samples[arg]->tensor().buffer());
   }
-  ASSERT_OK(Execute(context, op, buffers));
   const Array src = samples[Arg::kSrc]->Read();
   Array weights = samples[Arg::kWeights]->Read();
   Array expected;
@@ -137,7 +139,19 @@ void ExpectReferenceResult(Context& context, const Signature& op) {
                                op.groups),
         samples[Arg::kBias]->Read());
   }
-  EXPECT_TRUE(samples[Arg::kDst]->Matches(expected, 2e-4)) << ToString(op);
+  const Weights registered(samples[Arg::kWeights]->tensor());
+  for (const Shapes mode :
+       {Shapes::kExact, Shapes::kAdaptive, Shapes::kShared}) {
+    Context context({.shapes = mode});
+    if (mode == Shapes::kShared) {
+      op.operands[1].registered = true;
+      buffers[1] = ConstTensor(registered).buffer();
+    }
+    const Tensor dst = samples[Arg::kDst]->tensor();
+    std::memset(dst.data(), 0xff, *ByteSize(dst.desc()));
+    ASSERT_OK(Execute(context, op, buffers));
+    EXPECT_TRUE(samples[Arg::kDst]->Matches(expected, 2e-4)) << ToString(op);
+  }
 }
 
 TEST(SharedShapes, EveryProblemAgreesWithPlainLoopsAtBatchOne) {
@@ -150,7 +164,7 @@ TEST(SharedShapes, EveryProblemAgreesWithPlainLoopsAtBatchOne) {
     for (const auto& file : std::filesystem::directory_iterator(
              quoted.substr(1, quoted.size() - 2))) {
       for (const Signature& op : Problems(context, file.path(), kind, 1)) {
-        ExpectReferenceResult(context, op);
+        ExpectReferenceResult(op);
         ++count;
       }
     }

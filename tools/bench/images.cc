@@ -58,6 +58,9 @@ Figures Times(Network (*make)(), int threads) {
   };
   Figures figures = {
       {"cold_over_steady", total(kOurs) / total(kSteady)},
+      // The first image also packs the weights.
+      {"later_over_steady",
+       (total(kOurs) - cold[kOurs][0]) / (total(kSteady) - cold[kSteady][0])},
       {"cold_over_held", total(kOurs) / total(kHeld)},
       {"steady_over_held", total(kSteady) / total(kHeld)},
       {"compiles", static_cast<double>(fresh.GetStats().total.compiles)}};
