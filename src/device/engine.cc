@@ -105,7 +105,7 @@ dnnl::memory Engine::Allocate(const dnnl::memory::desc& desc) const {
   return {desc, engine_};
 }
 
-std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
+std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes, bool huge) const {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (bytes < kHugePage || asynchronous()) {
     // A memory object does not keep its engine.
@@ -113,9 +113,8 @@ std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
         engine_, Allocate(bytes));
     return {owner, owner->second.get_data_handle()};
   }
-  // Huge pages make a product of a few rows about a tenth faster. Only whole
-  // ones are asked for, and the rest of the mapping is never touched, so no
-  // more is resident than `bytes`.
+  // Only whole huge pages are asked for, and the rest of the mapping is never
+  // touched, so no more is resident than `bytes`.
   const size_t length = bytes + kHugePage;
   void* const mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -125,7 +124,7 @@ std::shared_ptr<void> Engine::AllocateStreamed(size_t bytes) const {
   void* aligned = mapping;
   size_t room = length;
   std::align(kHugePage, bytes, aligned, room);
-  madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (huge) madvise(aligned, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {owner, aligned};
 }
 

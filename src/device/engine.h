@@ -54,8 +54,9 @@ class Engine {
   dnnl::memory Allocate(const dnnl::memory::desc& desc) const;
   dnnl::memory Allocate(size_t bytes) const { return Allocate(Bytes(bytes)); }
   // For what every call reads from end to end. The result's `get()` is the
-  // buffer.
-  std::shared_ptr<void> AllocateStreamed(size_t bytes) const;
+  // buffer. Huge pages make oneDNN's product of a few rows about a tenth
+  // faster, but a virtual machine can be slow to give them.
+  std::shared_ptr<void> AllocateStreamed(size_t bytes, bool huge = false) const;
   dnnl::memory Zeros(const dnnl::memory::desc& desc) const;
 
   static dnnl::memory::desc Bytes(size_t count);

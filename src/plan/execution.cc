@@ -441,7 +441,7 @@ absl::StatusOr<std::shared_ptr<const void>> Pack(const Preparation* preparation,
     data = prepared.get();
   }
   std::shared_ptr<void> packed =
-      stream.engine()->AllocateStreamed(packing.to.get_size());
+      stream.engine()->AllocateStreamed(packing.to.get_size(), /*huge=*/true);
   RETURN_IF_ERROR(Execution::RunOnce(
       CompileCopy(packing.from, packing.to, {stream.engine()}),
       std::array<const void*, 2>{data, packed.get()}, &stream));

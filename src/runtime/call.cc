@@ -8,6 +8,7 @@
 #include "ops/native.h"
 #include "runtime/binding.h"
 #include "runtime/cached.h"
+#include "signature/layout.h"
 #include "strategies/chooser.h"
 
 namespace primcache::runtime {
@@ -121,8 +122,11 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
                                              op.positions, rules);
           }));
   if (shared != nullptr && resolved.slot->node->value == shared) {
-    if (const auto oldest = runtime.notes().AddSharedPlan(resolved.slot->node))
-      runtime.store().Erase(oldest->key.view());
+    ++runtime.notes().shared_plans;
+    for (const auto& old : runtime.recent_plans().Add(
+             resolved.slot->node, SpanBytes(*op.signature.Find(Arg::kDst)),
+             runtime.store().budget_bytes() / 4))
+      runtime.store().Erase(old->key.view());
   }
   TraceCacheBytes(runtime);
   auto& binding = static_cast<Binding&>(*resolved.slot);

@@ -17,18 +17,6 @@ void Notes::CountUnshared(OpKind kind, std::string_view why) {
   ++unshared_[absl::StrCat(Name(kind), ": ", why)];
 }
 
-std::shared_ptr<const store::Node> Notes::AddSharedPlan(
-    const std::shared_ptr<const store::Node>& node) {
-  constexpr size_t kMost = 1024;
-  const process::Lock lock(mutex_);
-  ++shared_plans_made_;
-  shared_plans_.push_back(node);
-  if (shared_plans_.size() <= kMost) return nullptr;
-  std::shared_ptr<const store::Node> oldest = shared_plans_.front().lock();
-  shared_plans_.pop_front();
-  return oldest;
-}
-
 void Notes::AddFloatLayer(std::weak_ptr<const void> version,
                           const TensorDesc& weights, double error) {
   const process::Lock lock(mutex_);
@@ -42,7 +30,7 @@ void Notes::AddTo(Stats& stats) const {
   stats.shapes.promotions = promotions;
   stats.ahead.stand_in_calls = stand_in_calls;
   const process::Lock lock(mutex_);
-  stats.shapes.shared_plans = shared_plans_made_;
+  stats.shapes.shared_plans = shared_plans;
   stats.shapes.unshared = unshared_;
   for (const auto& [version, layer] : float_layers_) {
     if (!version.expired()) stats.float_layers.push_back(layer);

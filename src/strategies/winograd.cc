@@ -366,11 +366,12 @@ absl::StatusOr<Offer> OfferWinograd(const Request& request) {
   const Tiles tiles(request);
   // In products for each pair of channels. Transforming a point of one channel
   // takes as long as 12, and reading a weight as long as 12 rows' use of it.
+  // Our loop reads while it multiplies.
   const auto inputs = static_cast<double>(tiles.filter.inputs);
   const auto outputs = static_cast<double>(tiles.filter.outputs);
   const double own = static_cast<double>(tiles.points()) *
-                     (12 + static_cast<double>(tiles.count) *
-                               (1 + 12 / inputs + 12 / outputs));
+                     std::max(12.0, static_cast<double>(tiles.count) *
+                                        (1 + 12 / inputs + 12 / outputs));
   return Offer{own / (9 * (12 + static_cast<double>(
                                     ElementCount(request[Arg::kDst].dims)) /
                                     outputs)),

@@ -160,6 +160,24 @@ TEST(Sharing, KeepsEndlessLengthsInsideASmallBudget) {
   EXPECT_LE(context.GetStats().total.compiles, 10);
 }
 
+TEST(Sharing, KeepsFewPlansForLargeResultsUnlessTheyComeAgain) {
+  Context context({.budget_bytes = 16 << 20, .shapes = Shapes::kShared});
+  if (context.device().asynchronous()) GTEST_SKIP();
+  // Four results fit in a quarter of the budget.
+  std::vector<float> values(1 << 18);
+  const auto run_all = [&] {
+    for (int64_t size = std::ssize(values) - 20; size < std::ssize(values);
+         ++size)
+      ASSERT_OK(Eltwise(context, {values, {size}}, {values, {size}}, kRelu));
+  };
+  run_all();
+  EXPECT_EQ(context.GetStats().primitives, 4);
+  run_all();
+  EXPECT_EQ(context.GetStats().primitives, 20);
+  run_all();
+  EXPECT_EQ(context.GetStats().shapes.shared_plans, 36);
+}
+
 TEST(Sharing, SaysWhatIsNotSharedAndWhy) {
   const Variable shapes("PRIMCACHE_SHAPES", "Shared");
   Context context;
