@@ -123,6 +123,19 @@ def agree(seed):
     return sum(layer.calls for layer in explain(ours)), 3 * len(theirs)
 
 
+def test_a_grouped_result_of_one_pixel_has_pytorchs_strides():
+    theirs = nn.ConvTranspose2d(8, 8, 1, groups=8, bias=False)
+    ours = optimize(copy.deepcopy(theirs).eval())
+    x = torch.randn(1, 1, 1, 8).movedim(-1, 1)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad():
+            assert ours(x).stride() == theirs(x).stride()
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_random_models_agree_with_pytorch():
     seeds = range(int(os.environ.get("PRIMCACHE_TEST_SEEDS", "200")))
     taken, calls = map(sum, zip(*map(agree, seeds)))

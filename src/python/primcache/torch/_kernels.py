@@ -241,12 +241,10 @@ def convolution(
     kind = "deconvolution" if transposed else "convolution"
     shape = prepared(kind, tuple(arrays), **window).shape(*arrays.values())
     y = torch.empty(shape, dtype=dtype, device="cpu", memory_format=layout)
-    if y.numel() == 0 or (
-        after[0] and layout is not torch.contiguous_format and y.is_contiguous()
-    ):
-        raise Error(
-            "the result is empty, or has strides that the next layer would change"
-        )
+    # The next layer, or PyTorch's joining of the groups, may pick the other layout.
+    in_both = layout is not torch.contiguous_format and y.is_contiguous()
+    if y.numel() == 0 or (in_both and (after[0] or groups > 1)):
+        raise Error("the result is empty, or could have either layout's strides")
     _run(settings, kind, arrays | {"dst": y}, after, warm, **window)
     return y
 
