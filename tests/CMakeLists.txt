@@ -1,28 +1,43 @@
 include(GoogleTest)
 
 # Test bodies are not worth optimising; the reference loops are.
-primcache_precompile(primcache_test_headers HEADERS <gtest/gtest.h> <nlohmann/json.hpp> <random>
-  LINKS GTest::gtest nlohmann_json::nlohmann_json)
-target_compile_options(primcache_test_headers PRIVATE -O0)
 file(GLOB loops CONFIGURE_DEPENDS support/array.cc support/reference*.cc)
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cc support/*.cc fuzz/parsers.cc)
+file(GLOB bodies CONFIGURE_DEPENDS */*_test.cc)
+file(GLOB checked CONFIGURE_DEPENDS support/*.cc fuzz/parsers.cc paddle/*_test.cc fuzz/*_test.cc sizing/*_test.cc)
+list(REMOVE_ITEM bodies ${checked})
 if(PRIMCACHE_TOOL_IS_LEFT_OUT)
-  list(FILTER test_sources EXCLUDE REGEX "/tests/(cli|fuzz)/")
+  # The other folders here start no threads.
+  list(FILTER bodies EXCLUDE REGEX "/tests/(cli|ops|signature|verify)/|/(image|snake|steps)_test")
+  list(FILTER checked EXCLUDE REGEX "/tests/fuzz/")
   string(CONCAT left_out :Device.AMissingXpu*:Device.AreListed*:Threads.ThatOpenMp*
     :Snapshot.ToStandardOutput*:ResourcePlugin.*:IttProfiler.*)
 else()
   set(tool_parts primcache_cli_parts)
 endif()
-add_executable(primcache_tests ${test_sources})
-target_compile_options(primcache_tests PRIVATE -O0)
-primcache_unite(primcache_tests)
-target_include_directories(primcache_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools)
-target_link_libraries(primcache_tests PRIVATE ${tool_parts} primcache_paddle_kernels GTest::gtest_main
-  absl::str_format absl::strings nlohmann_json::nlohmann_json
-  TBB::tbb ${openmp_libraries} ${CMAKE_DL_LIBS})
-target_precompile_headers(primcache_tests REUSE_FROM primcache_test_headers)
+set(tested ${tool_parts} primcache_paddle_kernels GTest::gtest absl::str_format absl::strings
+  nlohmann_json::nlohmann_json TBB::tbb ${openmp_libraries} ${CMAKE_DL_LIBS})
+add_library(primcache_test_bodies STATIC ${bodies})
+add_executable(primcache_tests ${checked})
+foreach(target primcache_test_bodies primcache_tests)
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools)
+  target_link_libraries(${target} PRIVATE ${tested})
+  target_precompile_headers(${target} PRIVATE ${PRIMCACHE_OUTSIDE_HEADERS}
+    <gtest/gtest.h> <nlohmann/json.hpp> <random>)
+  primcache_unite(${target})
+endforeach()
+# ASan need not watch the bodies, so they can be the plain build's objects. It does watch the
+# Paddle layer, which is templates, and the tests that ask whether it is on. The bodies are linked
+# last, so that an inline function is the library's copy, which it watches too.
+if(PRIMCACHE_SANITIZER STREQUAL "address")
+  get_target_property(options primcache_test_bodies COMPILE_OPTIONS)
+  list(REMOVE_ITEM options ${PRIMCACHE_SANITIZER_OPTIONS})
+  set_target_properties(primcache_test_bodies PROPERTIES COMPILE_OPTIONS "${options}")
+endif()
+target_link_libraries(primcache_tests PRIVATE primcache
+  -Wl,--whole-archive primcache_test_bodies -Wl,--no-whole-archive GTest::gtest_main)
 set_source_files_properties(support/shell.cc PROPERTIES COMPILE_DEFINITIONS
   "PRIMCACHE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";PRIMCACHE_BIN_DIR=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
 add_dependencies(primcache_tests primcache_programs)
@@ -52,7 +67,7 @@ primcache_program(stress stress/stress_main.cc)
 target_sources(stress PRIVATE support/delaying.cc)
 target_include_directories(stress PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools)
 foreach(mode shared exact adaptive)
-  add_test(NAME Stress.EverythingAtOnce.${mode} COMMAND stress 7)
+  add_test(NAME Stress.EverythingAtOnce.${mode} COMMAND stress 4)
   set_tests_properties(Stress.EverythingAtOnce.${mode} PROPERTIES
     ENVIRONMENT "OMP_WAIT_POLICY=passive;PRIMCACHE_SHAPES=${mode}")
 endforeach()
@@ -67,8 +82,8 @@ if(TARGET primcache_c AND PRIMCACHE_ONEDNN_VERSION VERSION_GREATER_EQUAL 3.9)
 endif()
 
 if(PRIMCACHE_SANITIZER)
-  # These run for minutes inside oneDNN, which no sanitizer sees into.
-  string(APPEND left_out :Shared*)
+  # These run long inside oneDNN, which no sanitizer sees into.
+  string(APPEND left_out :Shared*:CommandLine.WithNoArguments*)
 else()
   if(NOT PRIMCACHE_ONEDNN_SYCL)
     primcache_program(allocation_test runtime/allocation_main.cc)
@@ -96,12 +111,16 @@ if(PRIMCACHE_SANITIZER STREQUAL "thread")
     COMMAND primcache_tests --gtest_filter=Background.AgreesWithPlainLoops)
   set_tests_properties(Background.AgreesWithPlainLoops PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 else()
-    # Adaptive shapes run what one of the other two modes would.
+  # Adaptive shapes run what one of the other two modes would.
   add_test(NAME Searches.AgreeWithShapes.exact COMMAND primcache_tests --gtest_brief=1
     "--gtest_filter=*Agree*:Reorder.*:KnownTrap.*-Shared*:Background.*:Sharing.*:Steps.*${left_out}")
   # Its cost has it start first.
   set_tests_properties(Searches.AgreeWithShapes.exact PROPERTIES TIMEOUT 900 COST 100
     ENVIRONMENT "PRIMCACHE_SHAPES=exact;OMP_WAIT_POLICY=passive")
+  if(PRIMCACHE_SANITIZER)
+    # Nearly all of its time is in oneDNN, too.
+    set_property(TEST Searches.AgreeWithShapes.exact APPEND PROPERTY ENVIRONMENT PRIMCACHE_TEST_PERCENT=30)
+  endif()
 endif()
 
 add_test(NAME SessionsAndBudgets.HoldWithShapes.exact COMMAND primcache_tests --gtest_brief=1

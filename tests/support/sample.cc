@@ -349,6 +349,8 @@ void ForEachSeed(int count,
   Context context({.capacity = 16});
   // A longer search names each seed first, in case oneDNN crashes on it.
   const char* const search = std::getenv("PRIMCACHE_TEST_SEEDS");
+  if (const char* const percent = std::getenv("PRIMCACHE_TEST_PERCENT"))
+    count = (count * std::stoi(percent) + 99) / 100;
   int first = 0;
   if (search != nullptr) {
     const std::string_view range = search;

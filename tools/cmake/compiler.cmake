@@ -27,7 +27,8 @@ elseif(PRIMCACHE_SANITIZER)
   message(FATAL_ERROR "PRIMCACHE_SANITIZER is '${PRIMCACHE_SANITIZER}'; use address or thread")
 endif()
 if(PRIMCACHE_SANITIZER)
-  add_compile_options(${sanitizer_flags} -g1 -fno-omit-frame-pointer)
+  set(PRIMCACHE_SANITIZER_OPTIONS ${sanitizer_flags} -g1 -fno-omit-frame-pointer)
+  add_compile_options(${PRIMCACHE_SANITIZER_OPTIONS})
   add_compile_definitions(NDEBUG NDEBUG_SANITIZER)
   add_link_options(${sanitizer_flags})
 endif()
@@ -47,6 +48,12 @@ function(primcache_unite target)
   endforeach()
 endfunction()
 
+set(PRIMCACHE_OUTSIDE_HEADERS
+  <algorithm> <atomic> <chrono> <functional> <map> <memory> <mutex> <span> <thread>
+  <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+  <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>
+  <oneapi/dnnl/dnnl.hpp>)
+
 # primcache_precompile(NAME HEADERS ... LINKS ...) precompiles outside headers
 # once, for targets that then pass NAME to target_precompile_headers(REUSE_FROM).
 # Parsing them is otherwise two thirds of the build.
@@ -55,11 +62,7 @@ function(primcache_precompile name)
   file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc CONTENT "")
   add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
   target_link_libraries(${name} PRIVATE absl::statusor DNNL::dnnl ${arg_LINKS})
-  target_precompile_headers(${name} PRIVATE
-    <algorithm> <atomic> <chrono> <functional> <map> <memory> <mutex> <span> <thread>
-    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
-    <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_split.h>
-    <oneapi/dnnl/dnnl.hpp> ${arg_HEADERS})
+  target_precompile_headers(${name} PRIVATE ${PRIMCACHE_OUTSIDE_HEADERS} ${arg_HEADERS})
 endfunction()
 
 primcache_precompile(primcache_headers)
