@@ -16,6 +16,9 @@ namespace {
 
 // AVX-512 has twice the registers.
 constexpr int kMostVectors = kLanes == 16 ? 4 : 2;
+// A last panel of one vector would wait for its loads, so with AVX2 it is
+// multiplied together with the one before.
+constexpr int kMostJoined = kLanes == 8 ? 3 : kMostVectors;
 
 // What is fetched moves on by `pace` floats with each input.
 struct Ahead {
@@ -45,13 +48,23 @@ HWY_INLINE void MultiplyGroup(const float* const* from, const Scatter& scatter,
       for (int v = 0; v < kVectors; ++v) sums[r][v] = start(to[r] + first, v);
     }
   } else {
-    static constexpr float kZeros[kMostVectors * kLanes] = {};
+    static constexpr float kZeros[kMostJoined * kLanes] = {};
     const float* const bias = panel.bias != nullptr ? panel.bias : kZeros;
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
       sums[0][v] = start(bias, v);
       HWY_UNROLL(8)
       for (int r = 1; r < kRows; ++r) sums[r][v] = sums[0][v];
+    }
+  }
+  if (panel.addend != 0) {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kVectors * kLanes; i += kLineFloats) {
+        __builtin_prefetch(to[r] + first + i);
+        __builtin_prefetch(to[r] + first + i + panel.addend);
+      }
     }
   }
   const float* weights = panel.weights;
@@ -62,7 +75,8 @@ HWY_INLINE void MultiplyGroup(const float* const* from, const Scatter& scatter,
       Vector columns[kVectors];
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v)
-        columns[v] = Read(weights + v * kLanes);
+        columns[v] =
+            Read(weights + (v < kMostVectors ? v * kLanes : panel.beside));
       HWY_UNROLL(8)
       for (int r = 0; r < kRows; ++r) {
         const Vector x = All(in[r][at]);
@@ -71,13 +85,22 @@ HWY_INLINE void MultiplyGroup(const float* const* from, const Scatter& scatter,
           sums[r][v] = hn::MulAdd(x, columns[v], sums[r][v]);
       }
       __builtin_prefetch(ahead.at, 0, 2);
-      if (kVectors > 2) __builtin_prefetch(ahead.at + 16, 0, 2);
+      if (kVectors * kLanes > 2 * kLineFloats)
+        __builtin_prefetch(ahead.at + kLineFloats, 0, 2);
       ahead.at += ahead.pace;
       at += step;
     } while ((weights += panel.width) != end);
   }
   // Otherwise the compiler gives the bounds two registers that the loop needs.
   asm volatile("" ::: "memory");
+  if (panel.addend != 0) {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] += start(to[r] + first + panel.addend, v);
+    }
+  }
   if (panel.bounds.least != -INFINITY || panel.bounds.most != INFINITY) {
     const Vector least = All(panel.bounds.least);
     const Vector most = All(panel.bounds.most);
@@ -103,7 +126,9 @@ HWY_INLINE void MultiplyGroup(const float* const* from, const Scatter& scatter,
 template <int kVectors>
 void MultiplyGroups(std::span<const float* const> from, const Scatter& scatter,
                     const Panel& panel, float* const* to) {
-  constexpr int64_t kRows = kVectors == kMostVectors ? 6 : 8;
+  constexpr int64_t kRows = kVectors > kMostVectors    ? 4
+                            : kVectors == kMostVectors ? 6
+                                                       : 8;
   // Each group of rows fetches its share.
   const auto steps = (std::ssize(from) + kRows - 1) / kRows *
                      std::ssize(scatter.offsets) * scatter.length;
@@ -124,7 +149,7 @@ void MultiplyGroups(std::span<const float* const> from, const Scatter& scatter,
       to = last_to;
       if (left <= 2)
         return MultiplyGroup<kVectors, 2>(in, scatter, panel, ahead, to);
-      if (left <= 4)
+      if (left <= 4 && kRows > 4)
         return MultiplyGroup<kVectors, 4>(in, scatter, panel, ahead, to);
     }
     MultiplyGroup<kVectors, kRows>(in, scatter, panel, ahead, to);
@@ -208,7 +233,7 @@ void MultiplyPanel(std::span<const float* const> from, const Scatter& scatter,
                    const Panel& panel, float* const* to) {
   static constexpr decltype(&MultiplyGroups<1>) kByVectors[] = {
       MultiplyGroups<1>, MultiplyGroups<2>,
-      MultiplyGroups<std::min(3, kMostVectors)>, MultiplyGroups<kMostVectors>};
+      MultiplyGroups<std::min(3, kMostJoined)>, MultiplyGroups<kMostVectors>};
   kByVectors[(panel.count - 1) / kLanes](from, scatter, panel, to);
 }
 
@@ -224,9 +249,18 @@ void MultiplyRows(std::span<const float* const> from, const Scatter& scatter,
   const int64_t length = EvenPart(scatter.length, most);
   const int64_t together =
       length < scatter.length || runs == 1 ? 1 : EvenPart(runs, most / length);
-  const float* weights = matrix.panels + first * runs * scatter.length;
-  for (int64_t done = 0; done < count; done += width) {
-    const int64_t outputs = std::min(width, count - done);
+  const int64_t inputs = runs * scatter.length;
+  const float* weights = matrix.panels + first * inputs;
+  // A small matrix stays in cache, and what takes the time is writing results.
+  // So the rows that follow these ones' results are fetched instead.
+  const bool small =
+      inputs * matrix.outputs <= CacheFloats() / 32 && count == matrix.outputs;
+  for (int64_t done = 0, outputs = 0; done < count; done += outputs) {
+    outputs =
+        count - done <=
+                (width == kMostVectors * kLanes ? kMostJoined * kLanes : width)
+            ? count - done
+            : width;
     for (int64_t run = 0; run < runs; run += together) {
       for (int64_t input = 0; input < scatter.length; input += length) {
         const int64_t offset = scatter.offsets[run] + input * scatter.step;
@@ -240,14 +274,14 @@ void MultiplyRows(std::span<const float* const> from, const Scatter& scatter,
         const size_t size = part.offsets.size() * part.length * width;
         HWY_NAMESPACE::MultiplyPanel(
             from, part,
-            {weights,
-             width,
-             done,
-             outputs,
-             run + input > 0,
-             {weights + size, size},
+            {weights, width, done, outputs, run + input > 0,
+             small ? std::span<const float>(
+                         to[from.size() - 1] + count + done * from.size(),
+                         outputs * from.size())
+                   : std::span(weights + size, size),
              matrix.bias != nullptr ? matrix.bias + first + done : nullptr,
-             last ? matrix.bounds : Bounds()},
+             last ? matrix.bounds : Bounds(), last ? matrix.addend : 0,
+             inputs * width},
             to);
         weights += size;
       }

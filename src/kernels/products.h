@@ -40,6 +40,9 @@ struct Matrix {
   // It may be null.
   const float* bias = nullptr;
   Bounds bounds = {};
+  // Unless it is 0, the float that lies this far from each result is added to
+  // it, before the bounds. DotRows() takes none.
+  int64_t addend = 0;
 };
 
 // Multiplies the row at each address of `from` by `count` of the matrix's
@@ -68,6 +71,9 @@ struct Panel {
   // Of those outputs. It may be null.
   const float* bias = nullptr;
   Bounds bounds = {};
+  int64_t addend = 0;
+  // If `count` is more than `width`, how far on the next panel's weights are.
+  int64_t beside = 0;
 };
 
 // One step of MultiplyRows(), for a caller that cuts up the matrix itself.

@@ -22,6 +22,8 @@ using Vector = hn::Vec<Tag>;
 inline constexpr Tag kFloats;
 inline constexpr hn::RebindToSigned<Tag> kInts;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+// In a cache line.
+inline constexpr int kLineFloats = 16;
 
 HWY_INLINE Vector All(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector Read(const float* from) { return hn::LoadU(kFloats, from); }

@@ -78,6 +78,17 @@ HWY_INLINE void DepthwisePixels(const WindowRow& row, const Slide& slide,
           HWY_UNROLL(8)
           for (int k = 0; k < kTaps; ++k)
             weights[k] = ReadOnce(taps + k * tap_step);
+          // The channels take turns over the pixels, an order that the CPU does
+          // not foresee in long steps. So each fetches a share of the next
+          // pixels, in the rows that the row of results before did not read.
+          if (!kGroups && kStride > 1 && r + kStride >= row.rows.size()) {
+            constexpr int kSpan = kPixels * kStride;
+            const float* const ahead =
+                row.rows[r] + (start + kSpan) * step + next * kSpan;
+            HWY_UNROLL(16)
+            for (int i = 0; i < kSpan * kLanes; i += kLineFloats)
+              __builtin_prefetch(ahead + i);
+          }
           int64_t offset = start * step;
           HWY_UNROLL(24)
           for (int j = 0; j < (kPixels - 1) * kStride + kTaps;

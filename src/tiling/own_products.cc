@@ -74,12 +74,17 @@ WindowFinder::WindowFinder(const Signature& op, const Phase& phase,
         tap / taps[2] / taps[1] * dilations[0] * steps_[2] +
         tap / taps[2] % taps[1] * dilations[1] * steps_[3] +
         tap % taps[2] * dilations[2] * steps_[4]);
+  source.in_place = 1;
   for (int dim = 0; dim < 3; ++dim) {
     const auto results_in = [&](int64_t pixels) {
       return CeilDiv(std::max<int64_t>(pixels, 0), window_.strides[dim]);
     };
     begin_[dim] = results_in(window_.padding[dim]);
     end_[dim] = results_in(image.size[dim] - window_.At(dim, 0, taps[dim] - 1));
+    source.in_place *=
+        static_cast<double>(std::max<int64_t>(
+            std::min(end_[dim], results_[dim]) - begin_[dim], 0)) /
+        static_cast<double>(std::max<int64_t>(results_[dim], 1));
   }
   source.copies = begin_ != Box{} ||
                   !std::ranges::equal(end_, results_, std::greater_equal());
@@ -188,13 +193,15 @@ OwnProducts::OwnProducts(const Signature& op, RowSource source, Results results,
       outputs_(joined_ * results.dims[results.column]),
       few_outputs_(HasFewOutputs(filter_, taps)),
       has_bias_(HasPlainBias(op)),
-      bounds_(results.chain.TakeBounds()),
-      links_(results.chain.links),
       in_dst_(
           results.dst.type == DataType::kF32 && results.dst.run == 1 &&
           (results.dst.strides[results.column] == 1 || outputs_ == joined_) &&
           (joined_ == 1 || results.dst.strides[5] == filter_.outputs) &&
           !ops::Accumulates(op)),
+      addend_(in_dst_ && !few_outputs_ ? results.chain.TakeAddend(results.dst)
+                                       : -1),
+      bounds_(results.chain.TakeBounds()),
+      links_(results.chain.links),
       places_({PlaceOf(op, Arg::kSrc), weights,
                PlaceOf(op, has_bias_ ? Arg::kBias : Arg::kSrc),
                results.dst.place}),
@@ -249,6 +256,10 @@ void OwnProducts::Multiply(std::byte* const* places,
   const int64_t most = copied > 0 && copied < from.size() && !few_outputs_
                            ? kernels::PanelWidth(each)
                            : each;
+  const int64_t addend = addend_ < 0
+                             ? 0
+                             : (places[kDst + 1 + addend_] - places[kDst]) /
+                                   int64_t{sizeof(float)};
   int64_t group = 0;
   for (int64_t next = outputs.first, end = next + outputs.count; next < end;) {
     if (const int64_t skipped = (next / each - group) * filter_.inputs;
@@ -262,7 +273,7 @@ void OwnProducts::Multiply(std::byte* const* places,
     const int64_t count = std::min({most, each - first, end - next});
     const kernels::Matrix matrix = {
         reinterpret_cast<float*>(places[kWeights]) + group * size, each,
-        has_bias_ ? bias + group * each : nullptr, bounds_};
+        has_bias_ ? bias + group * each : nullptr, bounds_, addend};
     const auto multiply = [&](size_t row, size_t rows,
                               const kernels::Scatter& scatter) {
       few_outputs_

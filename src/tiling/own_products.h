@@ -38,6 +38,8 @@ struct RowSource {
   int64_t length = 0;
   int64_t step = 1;
   bool copies = false;
+  // The share of a convolution's rows that are not copied.
+  double in_place = 0;
   size_t room_bytes = 0;
 };
 
@@ -97,10 +99,13 @@ class OwnProducts {
   int64_t outputs_;
   bool few_outputs_;
   bool has_bias_;
-  kernels::Bounds bounds_;
-  decltype(Chain::links) links_;
   // Whether the sums go straight to dst.
   bool in_dst_;
+  // The post-ops that the product loop applies itself, and the others. The
+  // first is the index of an operand to add, or -1.
+  int addend_;
+  kernels::Bounds bounds_;
+  decltype(Chain::links) links_;
   // From kSrc on.
   Places places_;
   Walk results_;

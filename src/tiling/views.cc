@@ -86,6 +86,17 @@ kernels::Bounds Chain::TakeBounds() {
   return {alpha, algorithm == Algorithm::kClip ? beta : INFINITY};
 }
 
+int Chain::TakeAddend(const View& dst) {
+  if (links.empty() || links[0].algorithm != Algorithm::kAdd) return -1;
+  const int index = links[0].operand;
+  const View& operand = operands[index];
+  if (operand.type != dst.type || operand.strides != dst.strides ||
+      operand.run != dst.run)
+    return -1;
+  links.erase(links.begin());
+  return index;
+}
+
 absl::Status CheckReadable(const Request& request) {
   if (!request.target.is_cpu()) return Invalid("only a CPU has shared plans");
   const bool multiplies = ops::FamilyOf(request.op.kind)->compute_bound;

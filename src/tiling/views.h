@@ -47,6 +47,9 @@ struct Chain {
   Chain& Finish(const Signature& op);
   // Takes off the first function, if it is a ReLU or a clip.
   kernels::Bounds TakeBounds();
+  // The same, if it adds an operand that lies as `dst` does. Returns the
+  // operand's index, or -1.
+  int TakeAddend(const View& dst);
 
   absl::InlinedVector<kernels::Link, 2> links;
   std::vector<View> operands;
