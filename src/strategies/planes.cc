@@ -1,5 +1,6 @@
 // Pooling, convolution and deconvolution to so few channels that they would
-// leave most of a vector idle. Each channel is a plane of its own here, and a
+// leave most of a vector idle, or on planes whose few products would not repay
+// turning them. Each channel is a plane of its own here, and a
 // vector holds neighbouring pixels.
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "kernels/lines.h"
+#include "ops/check.h"
 #include "strategies/strategy.h"
 #include "tiling/phases.h"
 #include "tiling/window_rows.h"
@@ -43,7 +45,8 @@ struct PlanePatch {
         std::max(2 * window.taps[1],
                  kFloats / (inputs * Reach(0, 1) * row * window.strides[1])));
     slice = Reach(1, height) * row;
-    plane = Reach(0, 1) * slice;
+    // An odd number of cache lines, so that the inputs share none of its sets.
+    plane = Reach(0, 1) * slice | 16;
   }
 
   // The pixels under that many results.
@@ -87,6 +90,9 @@ class Planes {
         dims_(phase.DimsIn(op)),
         outputs_(op.kind == OpKind::kPooling ? 1 : dims_[1] / op.groups),
         links_(chain.links),
+        dst_(views[0]),
+        in_dst_(dst_.type == DataType::kF32 && dst_.strides[4] == 1 &&
+                !ops::Accumulates(op)),
         results_(dims_, {0, 1, 2, 3}, 4, views) {
     const Window& window = patch.window;
     for (int64_t x = 0; x < window.taps[2]; ++x) {
@@ -99,8 +105,10 @@ class Planes {
           line / window.taps[1] * window.dilations[0] * patch.slice +
           line % window.taps[1] * window.dilations[1] * patch.row;
       if (pools()) taps_.push_back(start);
-      for (size_t x = 0; !pools() && x < across_.size(); ++x)
-        taps_.push_back(start + across_[x]);
+      for (size_t x = 0; !pools() && x < across_.size(); ++x) {
+        for (int64_t input = 0; input < patch.inputs; ++input)
+          taps_.push_back(start + across_[x] + input * patch.plane);
+      }
     }
   }
 
@@ -109,10 +117,18 @@ class Planes {
   void operator()(const plan::Tile& tile) const {
     CopyIn(tile);
     const Window& window = patch_.window;
-    const Block results = Block::Of(tile.at<float>(kResults), patch_.pitch);
-    for (int64_t channel = tile.first[kGroup] * outputs_,
-                 end = channel + outputs_;
-         channel < end; ++channel) {
+    const auto& steps = dst_.strides;
+    const int64_t step = in_dst_ ? steps[1] : patch_.height * patch_.pitch;
+    for (int64_t done = 0; done < outputs_; done += kernels::kMostWeighed) {
+      const int64_t channel = tile.first[kGroup] * outputs_ + done;
+      const int64_t some = std::min(kernels::kMostWeighed, outputs_ - done);
+      const Block results =
+          in_dst_ ? Block::Of(
+                        tile.at<float>(kDst) + tile.first[kBatch] * steps[0] +
+                            channel * steps[1] + tile.first[kDepth] * steps[2] +
+                            tile.first[kHeight] * steps[3] + tile.first[kWidth],
+                        steps[3])
+                  : Block::Of(tile.at<float>(kResults), patch_.pitch);
       for (int64_t y = 0; y < tile.count[kHeight]; ++y) {
         const float* const from =
             tile.at<float>(kPatch) + y * window.strides[1] * patch_.row;
@@ -120,27 +136,31 @@ class Planes {
         if (pools())
           Pool(tile, y, from, to);
         else
-          kernels::WeighLines(from, {taps_, patch_.inputs, patch_.plane},
-                              tile.at<float>(kWeights) +
-                                  channel * std::ssize(taps_) * patch_.inputs,
-                              tile.count[kWidth], to);
+          kernels::WeighLines(from, taps_,
+                              tile.at<float>(kWeights) + channel * taps_.size(),
+                              some, tile.count[kWidth], to, step);
       }
-      results_.ForEachRun(
-          &tile.places[kDst],
-          ((tile.first[kBatch] * dims_[1] + channel) * dims_[2] +
-           tile.first[kDepth]) *
-                  dims_[3] +
-              tile.first[kHeight],
-          tile.count[kHeight], tile.first[kWidth],
-          [&](const Block* blocks, int64_t done, int64_t rows) {
-            ApplyChain(results.At(done, 0), links_, blocks + 1, blocks[0], rows,
-                       tile.count[kWidth]);
-          });
+      for (int64_t i = 0; i < some && !(in_dst_ && links_.empty()); ++i)
+        Finish(tile, channel + i, results.At(0, i * step));
     }
   }
 
  private:
   bool pools() const { return algorithm_ != Algorithm::kNone; }
+
+  void Finish(const plan::Tile& tile, int64_t channel,
+              const Block& results) const {
+    results_.ForEachRun(&tile.places[kDst],
+                        ((tile.first[kBatch] * dims_[1] + channel) * dims_[2] +
+                         tile.first[kDepth]) *
+                                dims_[3] +
+                            tile.first[kHeight],
+                        tile.count[kHeight], tile.first[kWidth],
+                        [&](const Block* blocks, int64_t done, int64_t rows) {
+                          ApplyChain(results.At(done, 0), links_, blocks + 1,
+                                     blocks[0], rows, tile.count[kWidth]);
+                        });
+  }
 
   void CopyIn(const plan::Tile& tile) const {
     const Window& window = patch_.window;
@@ -192,9 +212,8 @@ class Planes {
     float* const line = tile.at<float>(kLine);
     const bool flat = taps_.size() == 1;
     if (algorithm_ == Algorithm::kMaxPool) {
-      if (!flat) kernels::GreatestOfLines(from, {taps_, 1}, patch_.row, line);
-      return kernels::GreatestOfLines(flat ? from : line, {across_, 1}, count,
-                                      to);
+      if (!flat) kernels::GreatestOfLines(from, taps_, patch_.row, line);
+      return kernels::GreatestOfLines(flat ? from : line, across_, count, to);
     }
     const auto counted = [&](int dim, int64_t result) {
       if (algorithm_ != Algorithm::kAveragePool)
@@ -205,8 +224,8 @@ class Planes {
       return static_cast<float>(end - begin);
     };
     const auto taps = static_cast<float>(window.taps[2]);
-    if (!flat) kernels::AddLines(from, {taps_, 1}, 1, patch_.row, line);
-    kernels::AddLines(flat ? from : line, {across_, 1},
+    if (!flat) kernels::AddLines(from, taps_, 1, patch_.row, line);
+    kernels::AddLines(flat ? from : line, across_,
                       1 / (counted(0, 0) * counted(1, y) * taps), count, to);
     // The windows that reach past either edge.
     const int64_t begin =
@@ -229,6 +248,9 @@ class Planes {
   // Of each group.
   int64_t outputs_;
   decltype(Chain::links) links_;
+  View dst_;
+  // Whether the results go straight there.
+  bool in_dst_;
   Walk results_;
   // Where each tap's line starts in a row of the patch, and in the whole patch.
   // For a pooling, the latter has only the first tap of each row.
@@ -263,20 +285,20 @@ void AddPhase(const Signature& op, const Phase& phase, const Place& weights,
     return Reserve(loop, (floats + kernels::kLineSlack) * sizeof(float));
   };
   Places places = {reserve(patch.inputs * patch.plane), reserve(patch.row),
-                   reserve(patch.height * patch.pitch), PlaceOf(op, Arg::kSrc),
-                   weights};
+                   reserve(kernels::kMostWeighed * patch.height * patch.pitch),
+                   PlaceOf(op, Arg::kSrc), weights};
   for (const View& view : views) places.push_back(view.place);
   loop.steps.push_back(
       {.places = std::move(places), .code = std::move(planes)});
-  plan.footprint.bytes += phase.window.count() * sizeof(int64_t);
+  plan.footprint.bytes += phase.window.count() * patch.inputs * sizeof(int64_t);
 }
 
 bool Suits(const Request& request) {
   const Signature& op = request.op;
   const int64_t lanes = kernels::Lanes();
   const int64_t channels = request[Arg::kDst].dims[1];
-  if (channels >= std::max<int64_t>(lanes, 8) ||
-      !IsFloat(request[Arg::kSrc].type) ||
+  const bool few = channels < std::max<int64_t>(lanes, 8);
+  if (!IsFloat(request[Arg::kSrc].type) ||
       SizeOf(request[Arg::kDst])[2] < lanes ||
       std::ranges::any_of(op.operands, IsBlocked, &Operand::desc))
     return false;
@@ -284,7 +306,8 @@ bool Suits(const Request& request) {
   const bool planar =
       PaddedImage(op).view.strides[4] == 1 &&
       View(op, Arg::kDst).strides[request[Arg::kDst].dims.size() - 1] == 1;
-  if (op.kind == OpKind::kPooling) return planar || 4 * channels <= lanes;
+  if (op.kind == OpKind::kPooling)
+    return few && (planar || 4 * channels <= lanes);
   if (op.Find(Arg::kSrcZeroPoint) != nullptr) return false;
   const Filter filter(op);
   // Each phase copies the pixels again, and writes its results one by one.
@@ -292,8 +315,15 @@ bool Suits(const Request& request) {
   if (op.kind == OpKind::kDeconvolution &&
       BoxOf(op.strides, 1)[2] > kLongestStride)
     return false;
-  return planar ? 2 * filter.outputs <= lanes
-                : 4 * channels <= lanes && filter.inputs < lanes;
+  if (!planar) return 4 * channels <= lanes && filter.inputs < lanes;
+  // Of a group. With more on both sides, the products repay turning the planes,
+  // as layer_search.py shows.
+  constexpr int64_t kNarrow = 8;
+  const bool narrow =
+      filter.inputs <= kNarrow ||
+      (filter.outputs <= kNarrow && filter.inputs <= 4 * kNarrow);
+  return (few && 2 * filter.outputs <= lanes) ||
+         (narrow && SizeOf(request[Arg::kDst])[2] >= 2 * lanes);
 }
 
 }  // namespace

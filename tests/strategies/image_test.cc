@@ -167,6 +167,47 @@ TEST(Images, AgreeWithPlainLoopsToFewChannels) {
   });
 }
 
+TEST(Images, AgreeWithPlainLoopsFromFewPlanesToMany) {
+  Context context(kShared);
+  ForEachSeed(60, [&](Sampler& random, Context&) {
+    TryAnyWindow(random, context, random.Pick({1, 1, 3}),
+                 {random.Between(4, 14), random.Between(1, 4)}, 4, 130);
+  });
+}
+
+// The product loop adds it, and joins a last panel of one vector to the one
+// before.
+TEST(Images, AgreeWithPlainLoopsWithAResidualThatLiesAsTheResultDoes) {
+  Context context(kShared);
+  ForEachSeed(30, [&](Sampler& random, Context&) {
+    const int64_t groups = random.Pick({1, 1, 2});
+    const int64_t inputs = random.Pick({17, 20, 1700});
+    const int64_t taps = inputs > 20 ? 1 : random.Between(1, 2);
+    const auto image = [&](const Shape& shape) -> Sample& {
+      return random.Plain(random.Values(shape), DataType::kF32,
+                          ChannelsLast(shape));
+    };
+    Sample& src = image({1, groups * inputs, 2, random.Between(2, 7)});
+    Sample& weights = random.Plain(random.Values(
+        {groups * random.Between(9, 75), inputs, taps, taps}, -0.1, 0.1));
+    const Array sums =
+        reference::Convolution(src.Read(), weights.Read(),
+                               {{1, 1}, {1, 1}, {0, taps - 1}, {0, 0}}, groups);
+    Sample& residual = image(sums.shape);
+    Sample& dst = image(sums.shape);
+    ASSERT_OK(
+        Convolution(context, src, Weights(weights.tensor()), dst,
+                    {.pad_begin = {0, taps - 1},
+                     .pad_end = {0, 0},
+                     .groups = groups,
+                     .post_ops = {PostOp(kAdd, residual.tensor()), kRelu}}));
+    EXPECT_TRUE(dst.Matches(
+        reference::Map(reference::Binary(kAdd, sums, residual.Read()),
+                       [](double x) { return std::max(x, 0.0); }),
+        5e-5));
+  });
+}
+
 TEST(Images, AgreeWithPlainLoopsWhereNoTapReachesALine) {
   Context context(kShared);
   ForEachSeed(8, [&](Sampler& random, Context&) {
