@@ -43,6 +43,24 @@ bool HasLittlePadding(const Signature& op, const Phases& phases) {
   });
 }
 
+// Whether one copy of src is cheaper than those of the windows that are not
+// read in place.
+bool CopiesMuch(const Signature& op, const Phase& phase) {
+  if (phase.window.count() <= 1) return false;
+  const RowSource source(op, phase);
+  const Filter filter(op);
+  // Groups have too few products to pay for copying any window.
+  if (!source.copies || filter.groups > 1) return source.copies;
+  // Copying a window's tap takes at least as long as this many floats do.
+  constexpr int64_t kLeastTap = 32;
+  const int64_t floats = ElementCount(op.Find(Arg::kSrc)->dims);
+  const int64_t of_all = phase.PixelsIn(op) * phase.window.count() *
+                         std::max(filter.inputs, kLeastTap);
+  return floats <= 2 * kernels::CacheFloats() &&
+         (1 - source.in_place) * static_cast<double>(of_all) >
+             2 * static_cast<double>(floats);
+}
+
 // Has the products read a channels-last copy of src that holds the padding.
 void StageSrc(Signature& op, Phases& phases, Places& places, Plan& plan) {
   TensorDesc& src = *op.Find(Arg::kSrc);
@@ -81,19 +99,17 @@ void StageSrc(Signature& op, Phases& phases, Places& places, Plan& plan) {
 
 absl::Status Build(const Request& request, Phases phases, Plan& plan) {
   const Signature& op = request.op;
-  const Filter filter(op);
   AddName(plan, "loops:convolution");
   // Each phase would turn its own copies of the pixels, and write every few of
-  // a plane's. Groups have too few products to pay for copying windows.
+  // a plane's.
   const auto lies_apart = [&](Arg arg) {
     const View view(op, arg);
     return phases.size() > 1 && view.run == 1 && view.strides[1] > 1;
   };
   const bool stages_dst = lies_apart(Arg::kDst);
-  const bool stages_src = (lies_apart(Arg::kSrc) ||
-                           (filter.groups > 1 && phases[0].window.count() > 1 &&
-                            RowSource(op, phases[0]).copies)) &&
-                          HasLittlePadding(op, phases);
+  const bool stages_src =
+      (lies_apart(Arg::kSrc) || CopiesMuch(op, phases[0])) &&
+      HasLittlePadding(op, phases);
   if (!stages_src && !stages_dst) return AddProducts(op, phases, plan);
   Signature staged = op;
   if (stages_dst) {
