@@ -99,7 +99,8 @@ std::vector<Verdict> FindGroups(Graph graph, bool takes_small) {
           numbers.try_emplace(groups[i], numbers.size()).first->second;
       verdict.is_early = early[graph.nodes[i].outputs[0]];
     } else if (nodes[i].fits()) {
-      verdict.why_left = "its group has no convolution or linear layer";
+      verdict.why_left =
+          "its group has no convolution or linear layer that would gain";
     }
     for (size_t covered : graph.nodes[i].covers) {
       verdicts.resize(std::max(verdicts.size(), covered + 1));

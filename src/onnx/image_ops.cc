@@ -205,6 +205,25 @@ constexpr KnownOp kImageOps[] = {
 
 std::span<const KnownOp> ImageOps() { return kImageOps; }
 
+// The forms that do not are from tools/bench/engines/layer_search.py.
+bool op::Convolution::GainsAlone() const {
+  constexpr int64_t kNarrow = 8;
+  const int64_t inputs = InputsOf(*this) / groups;
+  const int64_t outputs = transposed ? filters[1] : filters[0] / groups;
+  // With one tap, it multiplies the planes where they lie.
+  if (!transposed)
+    return int8 || CountOf(window.kernel) > 1 ||
+           (groups == 1 &&
+            (inputs <= kNarrow || std::min(inputs, outputs) > 3 * kNarrow));
+  // We join the pixels of a long stride, which fills our vectors.
+  if (std::ranges::max(window.strides) > 2) return true;
+  // It takes the taps for further outputs, which fills its own. With a tap for
+  // each result, the time is all in writing them, which it does in one pass.
+  return inputs > kNarrow
+             ? outputs > kNarrow / 2
+             : window.kernel != window.strides || CountOf(window.kernel) == 1;
+}
+
 // A transposed convolution's are [inputs, outputs of a group, ...].
 Array WeightsOf(const op::Convolution& op, const Array& given) {
   if (!op.transposed) return given;

@@ -74,6 +74,9 @@ struct Window {
 };
 
 struct Convolution : Layer {
+  // Whether it keeps up with ONNX Runtime's when it must read and write planes.
+  bool GainsAlone() const;
+
   Window window;
   // As the model states them.
   Dims filters;
@@ -263,7 +266,8 @@ struct Step {
   // Whether it is a layer that makes its group worth taking.
   bool gains() const {
     const auto* const product = std::get_if<op::Product>(&op);
-    return std::holds_alternative<op::Convolution>(op) ||
+    const auto* const convolution = std::get_if<op::Convolution>(&op);
+    return (convolution != nullptr && convolution->GainsAlone()) ||
            (product != nullptr && product->packs);
   }
 

@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 onnxruntime = pytest.importorskip("onnxruntime")
+
 import graphs
 import primcache
 from graphs import Graph, assert_close
@@ -42,13 +44,28 @@ def test_explain_says_what_is_left_and_why():
     assert str(explain(session(network()))) == (
         "primcache takes 8 of 10 nodes, in 1 group.\n"
         "Atan in ONNX Runtime: 1, as primcache has no such op\n"
-        "Relu in ONNX Runtime: 1, as its group has no convolution or linear layer"
+        "Relu in ONNX Runtime: 1, as its group has no convolution or linear layer that would gain"
     )
     with pytest.raises(primcache.InvalidArgumentError, match="not a session"):
         explain(graphs.plain(network()))
     graph = Graph([2])
     with pytest.warns(UserWarning, match="takes nothing"):
         session(graph.model(graph.add("Relu", "x")))
+
+
+@pytest.mark.parametrize(
+    ("op", "weights", "groups"),
+    [("ConvTranspose", (64, 1, 3, 3), 1), ("Conv", (64, 4, 1, 1), 16)],
+)
+def test_a_layer_that_is_slower_alone_is_taken_only_beside_another(op, weights, groups):
+    for beside in False, True:
+        graph = Graph(["n", 64, "h", "w"])
+        x = graph.add("Conv", "x", graph.weights(64, 64, 1, 1)) if beside else "x"
+        model = graph.model(graph.add(op, x, graph.weights(*weights), group=groups))
+        with nullcontext() if beside else pytest.warns(match="would gain"):
+            ours = session(model)
+        assert {node.taken for node in explain(ours)} == {beside}
+        assert_close(ours.run(None, image()), graphs.plain(model).run(None, image()))
 
 
 def test_a_group_is_two_fused_ops_and_no_size_compiles():
@@ -216,16 +233,16 @@ def linear(weights):
 
 
 def test_added_initializers_replace_the_models_own():
-    graph = Graph([1, 16, 3, 3])
-    names = graph.weights(16, 16, 1, 1), graph.weights(16), graph.weights(3, 3)
+    graph = Graph([1, 32, 3, 3])
+    names = graph.weights(32, 32, 1, 1), graph.weights(32), graph.weights(3, 3)
     y = graph.add("Mul", graph.add("Conv", "x", *names[:2]), graph.weights(3))
     model = graph.model(graph.add("MatMul", y, names[2]))
     scale = graphs.numpy_helper.to_array(graph.constants[3])
-    x = graph.random.normal(size=(1, 16, 3, 3)).astype(np.float32)
+    x = graph.random.normal(size=(1, 32, 3, 3)).astype(np.float32)
     for seed in range(2):
         random, options = np.random.default_rng(seed), graphs.options(rewrites=False)
         w, b, m = (
-            random.random(shape, np.float32) for shape in ((16, 16, 1, 1), 16, (3, 3))
+            random.random(shape, np.float32) for shape in ((32, 32, 1, 1), 32, (3, 3))
         )
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in (w, b, m)]
         for name, value in zip(names, values):
