@@ -255,6 +255,19 @@ def test_a_model_that_was_made_in_inference_mode_works():
     assert calls(ours) == 6
 
 
+@pytest.mark.parametrize(("outputs", "calls"), [(16, 0), (32, 1)])
+def test_a_large_1x1_convolution_of_few_planes_runs_in_pytorch(outputs, calls):
+    theirs, x = nn.Conv1d(64, outputs, 1).eval(), torch.randn(1, 64, 20000)
+    ours, threads = optimize(copy.deepcopy(theirs)), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad():
+            torch.testing.assert_close(ours(x), theirs(x))
+    finally:
+        torch.set_num_threads(threads)
+    assert explain(ours)[0].calls == calls
+
+
 def test_what_it_cannot_run_runs_in_pytorch():
     ours, theirs = both(Net())
     x = image()

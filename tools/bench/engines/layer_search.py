@@ -1,12 +1,15 @@
-"""Races seeded forms of one layer against plain ONNX Runtime, and prints the slowest.
+"""Races seeded forms of one layer against ONNX Runtime or PyTorch, and prints the slowest.
 
 Both sides have one thread, take turns, and count their best run.
 """
 
 import argparse
+import copy
 import random
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +57,44 @@ def draw(pick: random.Random) -> tuple[str, list[int], list[int], dict[str, Any]
             return op, dims, weights, attributes
 
 
-def speed(
+def speed(*calls: Callable[[], object]) -> float:
+    best = [np.inf, np.inf]
+    for side in [0, 1] * 8:
+        start = time.thread_time()
+        calls[side]()
+        best[side] = min(best[side], time.thread_time() - start)
+    return float(best[0] / best[1])
+
+
+def in_pytorch(
+    op: str, dims: list[int], weights: list[int], attributes: dict[str, Any]
+) -> float | None:
+    """None if primcache leaves the layer. Images of an even width are channels-last."""
+    import primcache.torch
+    import torch
+
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    x = torch.randn(dims)
+    if op == "MatMul":
+        layer = torch.nn.Linear(*weights)
+    else:
+        groups, rank = attributes["group"], len(dims) - 2
+        outputs = weights[0] if op == "Conv" else groups * weights[1]
+        window = weights[2:], attributes["strides"], attributes["pads"][:rank]
+        layer = getattr(torch.nn, f"{op}{rank}d")(
+            dims[1], outputs, *window, groups=groups
+        )
+        if rank == 2 and dims[3] % 2 == 0:
+            layer, x = (
+                each.to(memory_format=torch.channels_last) for each in (layer, x)
+            )
+    ours = primcache.torch.optimize(copy.deepcopy(layer.eval()))
+    ratio = speed(lambda: layer(x), lambda: ours(x))
+    return ratio if primcache.torch.explain(ours)[0].calls else None
+
+
+def in_onnx_runtime(
     op: str, dims: list[int], weights: list[int], attributes: dict[str, Any]
 ) -> float | None:
     """None if primcache leaves the layer."""
@@ -78,21 +118,19 @@ def speed(
     )
     if not primcache.onnx.explain(sessions[1])[0].taken:
         return None
-    feed, best = {"x": values.normal(size=dims).astype("f")}, [np.inf, np.inf]
-    for side in [0, 1] * 6:
-        start = time.thread_time()
-        sessions[side].run(None, feed)
-        best[side] = min(best[side], time.thread_time() - start)
-    return float(best[0] / best[1])
+    feed = {"x": values.normal(size=dims).astype("f")}
+    return speed(*(partial(session.run, None, feed) for session in sessions))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=300)
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--torch", action="store_true")
+    given = parser.parse_args()
+    seeds, race = given.seeds, in_pytorch if given.torch else in_onnx_runtime
     warnings.filterwarnings("ignore", "primcache takes nothing")
     forms = [draw(random.Random(seed)) for seed in range(seeds)]
-    taken = sorted((ratio, str(form)) for form in forms if (ratio := speed(*form)))
+    taken = sorted((ratio, str(form)) for form in forms if (ratio := race(*form)))
     for ratio, form in taken[:25]:
         print(f"{ratio:.2f} {form}")
     slow = sum(ratio < 0.8 for ratio, _ in taken)

@@ -1,5 +1,6 @@
 """PyTorch's ops on primcache. Each returns PyTorch's tensor, or raises an Error."""
 
+import functools
 import secrets
 import threading
 import weakref
@@ -130,9 +131,13 @@ def _run(
 ) -> None:
     names = (*arrays, *["post_op_src"] * len(after[1]))
     op = prepared(kind, names, after[0], **attributes)
+    _start(settings, op, warm, *arrays.values(), *after[1])
+
+
+def _start(settings: Settings, op: Any, warm: bool, *arrays: Any) -> None:
     # PyTorch applies set_num_threads() to a new thread only once that asks.
     torch.get_num_threads()
-    (op.warm if warm else op.run)(settings.context, *arrays.values(), *after[1])
+    (op.warm if warm else op.run)(settings.context, *arrays)
 
 
 def _precision(
@@ -209,6 +214,36 @@ def _converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.empty_like(strided, dtype=dtype, device="cpu")
 
 
+@functools.lru_cache(maxsize=1024)
+def _convolution_ops(
+    window: tuple[tuple[int, ...], ...],
+    transposed: bool,
+    groups: int,
+    int8: bool,
+    math: str,
+    steps: Steps,
+    operands: int,
+) -> tuple[Any, Any]:
+    """The op that gives the result's shape, and the one that runs."""
+    stride, padding, dilation, output_padding = window
+    int8 = int8 and groups == 1 and not transposed and not any(padding)
+    attributes = {
+        "strides": stride,
+        "dilations": dilation,
+        "pad_begin": padding,
+        "pad_end": tuple(pad - more for pad, more in zip(padding, output_padding)),
+        "groups": groups,
+        "function": ("dynamic_int8" if int8 else "none", ()),
+        "math": math,
+    }
+    kind = "deconvolution" if transposed else "convolution"
+    inputs = "src", "weights", "bias"
+    names = *inputs, "dst", *["post_op_src"] * operands
+    return prepared(kind, inputs, **attributes), prepared(
+        kind, names, steps, **attributes
+    )
+
+
 def convolution(
     settings: Settings,
     find: Find,
@@ -230,10 +265,12 @@ def convolution(
     if x.dim() != weight.dim():
         raise Error("the input is not a batch")
     # Under autocast, PyTorch picks its kernel for the tensors that it has converted.
-    seen = [
-        each if each is None or each.dtype is dtype else _converted(each, dtype)
-        for each in (x, weight, bias)
-    ]
+    seen = [x, weight, bias]
+    if dtype is torch.bfloat16:
+        seen = [
+            each if each is None or each.dtype is dtype else _converted(each, dtype)
+            for each in seen
+        ]
     try:
         # This also makes PyTorch's own checks.
         backend = _C._select_conv_backend(
@@ -253,37 +290,19 @@ def convolution(
     if transposed and any(more >= step for more, step in zip(output_padding, stride)):
         raise Error("its output padding is not below its stride")
     weights = find(weight, _filters, transposed * groups)
-    arrays = {
-        "src": x,
-        "weights": weights or _filters(weight, transposed * groups),
-        "bias": bias,
-    }
-    pointwise = (
-        weight.shape[2:].numel() == 1
-        and groups == 1
-        and not transposed
-        and not any(padding)
+    int8 = bool(settings.int8 and weights) and weight.shape[2:].numel() == 1
+    window = tuple(stride), tuple(padding), tuple(dilation), tuple(output_padding)
+    sizer, op = _convolution_ops(
+        window, transposed, groups, int8, math, after[0], len(after[1])
     )
-    window = {
-        "strides": tuple(stride),
-        "dilations": tuple(dilation),
-        "pad_begin": tuple(padding),
-        "pad_end": tuple(pad - more for pad, more in zip(padding, output_padding)),
-        "groups": groups,
-        "function": (
-            "dynamic_int8" if settings.int8 and pointwise and weights else "none",
-            (),
-        ),
-        "math": math,
-    }
-    kind = "deconvolution" if transposed else "convolution"
-    shape = prepared(kind, tuple(arrays), **window).shape(*arrays.values())
+    arrays = x, weights or _filters(weight, transposed * groups), bias
+    shape = sizer.shape(*arrays)
     y = torch.empty(shape, dtype=dtype, device="cpu", memory_format=layout)
     # The next layer, or PyTorch's joining of the groups, may pick the other layout.
     in_both = layout is not torch.contiguous_format and y.is_contiguous()
     if y.numel() == 0 or (in_both and (after[0] or groups > 1)):
         raise Error("the result is empty, or could have either layout's strides")
-    _run(settings, kind, arrays | {"dst": y}, after, warm, **window)
+    _start(settings, op, warm, *arrays, y, *after[1])
     return y
 
 

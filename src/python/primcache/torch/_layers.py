@@ -22,8 +22,11 @@ _COMPUTED = (
 )
 _GETATTR = nn.Module.__getattr__
 _SMALL = "PyTorch is faster at a small 1x1 convolution"
-# From this many products on, packed weights repay our Python.
-_SMALL_PRODUCTS = 2**21
+# From this many products on, packed weights repay our Python, even where PyTorch's
+# GEMM is good. `compare.py torch_models:mobilenetv3` shows the effect.
+_SMALL_PRODUCTS = 2**24
+# With so few on one side, the products do not repay turning or copying the planes.
+_FEW_PLANES = 24
 # With more inputs than this and several threads, PyTorch compiles for each size.
 _GEMM_INPUTS = 20480
 _READ = "PyTorch reads its weights too, so they are in memory twice"
@@ -264,7 +267,8 @@ class Convolution(Layer):
         )
         self.helper = helper if name_of(helper) == expected + self.helper_name else None
         narrow = settings.int8 or settings.math == "bf16"
-        self.may_be_small = not (self.transposed or narrow)
+        self.may_be_small = self.dims < 3 and not (self.transposed or narrow)
+        self.one_tap = (1,) * self.dims
         super().__init__(module, settings)
 
     def run(self, module: Any, x: Any, *rest: Any) -> Any:
@@ -278,9 +282,12 @@ class Convolution(Layer):
             ):
                 size, shape = x.numel(), weight.shape
                 if (
-                    shape[2:] == (1, 1) == module.stride
+                    shape[2:] == self.one_tap == module.stride
                     and module.groups == 1
-                    and size * shape[0] < _SMALL_PRODUCTS
+                    and (
+                        size * shape[0] < _SMALL_PRODUCTS
+                        or (min(shape[:2]) <= _FEW_PLANES and x.is_contiguous())
+                    )
                     and (size <= _GEMM_INPUTS or torch.get_num_threads() == 1)
                     and x.shape[:1] == (1,)
                 ):
