@@ -51,7 +51,9 @@ inline MathMode DefaultMathMode(MathMode of_context = MathMode::kDefault) {
 
 // Whether oneDNN may use all of an instruction set here.
 inline bool Has(dnnl_cpu_isa_t wanted) {
-  return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
+  // oneDNN lets nothing change it once it has been asked for.
+  static const dnnl_cpu_isa_t kEffective = dnnl_get_effective_cpu_isa();
+  return (kEffective & wanted) == wanted;
 }
 
 }  // namespace primcache::ops

@@ -96,6 +96,7 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
   std::optional<SharedKey> shared_key;
   if (shared != nullptr)
     request.key = View(shared_key.emplace(op.signature, state.bits()));
+  request.may_compile = shared == nullptr;
   // Such a call has been counted already.
   request.scope.counted = sharing == Sharing::kFirst;
   ASSIGN_OR_RETURN(

@@ -81,9 +81,7 @@ void Ledger::ReadHitLogs() {
 void Ledger::Use(Node& node) {
   node.used = ++clock_;
   policy_.Touch(node.id);
-  for (Policy& each : stranding_) {
-    if (node.stranded_bytes > 0) each.Touch(node.id);
-  }
+  if (node.stranding != nullptr) node.stranding->Touch(node.id);
   for (const uint64_t id : node.parts) {
     if (void* const part = policy_.Find(id)) {
       static_cast<Node*>(part)->used = clock_;
@@ -132,12 +130,14 @@ void Ledger::Admit(const std::shared_ptr<Node>& node) {
                  ? 1
                  : std::min(node->stranded_bytes, room / kLeastThatFit),
              /*cost=*/1, node.get());
+  node->stranding = &own;
 }
 
 void Ledger::LimitStranding(Sweep& sweep) {
   for (Policy& each : stranding_) {
     while (each.size() > 1 && each.IsOverfull()) {
       Node& victim = *static_cast<Node*>(each.Evict());
+      victim.stranding = nullptr;
       policy_.Forget(victim.id);
       RemoveNode(victim, Cause::kLimit, sweep);
     }
@@ -203,6 +203,7 @@ bool Ledger::HasRoomFor(const Node& node, const Purpose& purpose) const {
   const size_t budget = limits_.budget_bytes;
   if (purpose.evicts)
     return limits_.capacity > 0 && node.bytes + kUseBytes <= budget;
+  // A warm-up leaves an eighth of the budget to the requests.
   const size_t unused = policy_.size() + 1 - std::min(policy_.size(), entries_);
   return policy_.size() < limits_.capacity &&
          Charged() + node.bytes + unused * kUseBytes <= budget - budget / 8;
@@ -430,9 +431,8 @@ void Ledger::RemoveNode(Node& node, Cause cause, Sweep& sweep) {
   for (auto next = node.entries.begin(); next != node.entries.end();) {
     RemoveEntry(*(next++)->second, cause, sweep);
   }
-  for (Policy& each : stranding_) {
-    if (each.Find(node.id) != nullptr) each.Forget(node.id);
-  }
+  if (Policy* const own = std::exchange(node.stranding, nullptr))
+    own->Forget(node.id);
   node.evicted = cause == Cause::kLimit;
   if (node.evicted) ++CountersOf(node.kind).evictions;
   history_.NoteDeparture(node.key.view().hash,

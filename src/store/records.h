@@ -38,6 +38,7 @@
 namespace primcache::store {
 
 class FrontTable;
+class Policy;
 struct Group;
 struct Node;
 struct Session;
@@ -170,6 +171,8 @@ struct Node {
   bool warmed = false;
   // As Made::stranded_bytes.
   size_t stranded_bytes = 0;
+  // The policy that limits such nodes, if it strands any.
+  Policy* stranding = nullptr;
   std::unordered_map<const Group*, std::unique_ptr<Entry>> entries;
   std::unordered_map<Session*, int> entries_by_session;
   std::shared_ptr<Meter> meter;

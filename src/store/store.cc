@@ -166,7 +166,7 @@ bool Store::Await(const Node& node, uint64_t thread) {
 absl::StatusOr<Resolved> Store::Lead(std::shared_ptr<Node> node, bool mapped,
                                      FrontTable& table, const Request& request,
                                      Make make, Bind bind) {
-  Flight flight = {std::move(node), request.scope, mapped};
+  Flight flight = {std::move(node), request.scope, mapped, request.may_compile};
   Resolved resolved;
   bool compiled = false;
   absl::Status status = Fly(
@@ -279,10 +279,10 @@ absl::Status Store::Fly(Flight& flight, Make make,
            std::max(budget_bytes_ / 2, kLeastRoom);
   });
   flights_.push_back(&flight);
-  const bool cacheable = flight.mapped;
+  const bool counts_faults = flight.mapped && flight.may_compile;
   lock.unlock();
 
-  const size_t faulted = cacheable ? process::BytesFaultedIn() : 0;
+  const size_t faulted = counts_faults ? process::BytesFaultedIn() : 0;
   const auto start = std::chrono::steady_clock::now();
   absl::StatusOr<Made> made = make();
   if (!made.ok()) return making.failure = made.status();

@@ -53,6 +53,8 @@ struct Request {
   bool thread_bound = false;
   // If false, the value is made and counted, but not kept.
   bool cacheable = true;
+  // False if making the value is known to compile nothing.
+  bool may_compile = true;
 };
 
 struct Resolved {
@@ -151,6 +153,7 @@ class Store {
     Scope scope;
     // Whether other threads can find the node, and so whether it may be cached.
     bool mapped = false;
+    bool may_compile = true;
   };
 
   absl::StatusOr<Resolved> FindOrMake(FrontTable& table, const Request& request,
