@@ -129,7 +129,7 @@ absl::Status RunNew(const CallState& state, store::KeyView key,
     ++runtime.notes().shared_plans;
   TraceCacheBytes(runtime);
   auto& binding = static_cast<Binding&>(*resolved.slot);
-  binding.missed = resolved.miss;
+  binding.missed = resolved.miss && request.scope.counted;
   return binding.Run(state, buffers);
 }
 

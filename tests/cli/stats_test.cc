@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "cli/json.h"
 #include "cli/replay/workload.h"
+#include "primcache/primcache.h"
 #include "support/shell.h"
 
 namespace primcache::test::stats_test {
@@ -103,6 +104,21 @@ TEST(Stats, FlagsWeightsThatArePackedForEachUse) {
                   .size(),
               every == 1 ? 1 : 0);
   }
+}
+
+TEST(Stats, ATraceAndASnapshotAgreeThatAPromotionIsNoMiss) {
+  if (Context().device().asynchronous()) GTEST_SKIP();
+  const Folder folder;
+  Shell(absl::StrCat(
+      "yes onednn_verbose,exec,cpu,matmul,any,undef,src_f32::blocked:ab:f0 "
+      "wei_f32::blocked:ab:f0 dst_f32::blocked:ab:f0,,,200x200:200x200,1 | "
+      "head -n 1000 | PRIMCACHE_STATS_FILE=",
+      folder.Path("snapshot"),
+      " primcache replay --kernels adaptive - --trace ", folder.Path("trace")));
+  ASSERT_EQ(Json::parse(folder.Read("snapshot"))["shapes"]["promotions"], 1);
+  for (const char* file : {"snapshot", "trace"})
+    EXPECT_EQ(AsJson("primcache stats " + folder.Path(file))["misses"], 1)
+        << file;
 }
 
 TEST(Stats, ReadsATraceAndASnapshotOfTheSameRun) {
