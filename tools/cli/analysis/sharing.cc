@@ -9,7 +9,11 @@
 namespace primcache::cli {
 
 Sharing EstimateSharing(const Activity& activity) {
-  Context context({.shapes = Shapes::kShared});
+  // The user's own files are not this context's to write.
+  Context context({.stats_file = "",
+                   .metrics_file = "",
+                   .manifest = "",
+                   .shapes = Shapes::kShared});
   Sharing sharing;
   std::set<std::string> seen;
   for (const SeenOp& op : activity.ops) {
