@@ -69,7 +69,7 @@ struct Options {
   // PRIMCACHE_TAKE_OVER_ONEDNN_CACHE; default false.
   std::optional<bool> take_over_onednn_cache = {};
   // Returns freed memory to the system when the allocator is holding much of
-  // it. docs/memory.md gives the limits on the time that this takes.
+  // it. docs/memory.md says what that costs other threads.
   // PRIMCACHE_RETURN_MEMORY; default true.
   std::optional<bool> return_memory = {};
   // Argument dumps, and comparison with a reference. Both are off by default.
@@ -84,8 +84,8 @@ struct Options {
   // when the context or the process ends. `stats_file` is a JSON snapshot for
   // `primcache top`, and `metrics_file` is Prometheus text. "%p" in a path is
   // replaced by the process ID, and a forked child then writes its own once it
-  // runs an op. A named pipe that nothing is reading is an
-  // error; the write does not wait for a reader.
+  // runs an op. "%c" is replaced by the context's number. A named pipe that
+  // nothing is reading is an error; the write does not wait for a reader.
   // PRIMCACHE_STATS_FILE and PRIMCACHE_METRICS_FILE; default none.
   std::optional<std::string> stats_file = {};
   std::optional<std::string> metrics_file = {};

@@ -39,6 +39,21 @@ Json List(const auto& items, auto convert) {
   return list;
 }
 
+void AddCounters(const Stats& stats, Json& json) {
+  json["total"] = WithCounters(stats.total);
+  json["by_kind"] = List(stats.by_kind, [](const auto& kind) {
+    return WithCounters(kind.second, {{"kind", Name(kind.first)}});
+  });
+  json["by_session"] = List(stats.by_session, [](const auto& item) {
+    const auto& [id, session] = item;
+    return WithCounters(session.counters,
+                        {{"session", id},
+                         {"entries", session.entries},
+                         {"bytes", session.bytes},
+                         {"budget_bytes", Limit(session.budget_bytes)}});
+  });
+}
+
 bool RepacksWeights(const plan::Plan& plan) {
   return std::ranges::any_of(plan.loops, [&](const plan::Loop& loop) {
     return std::ranges::any_of(loop.steps, [&](const plan::Step& step) {
@@ -78,7 +93,8 @@ Json Ops(std::vector<store::Listed> cached) {
 
 }  // namespace
 
-std::string SnapshotJson(runtime::Runtime& runtime, bool last) {
+std::string SnapshotJson(runtime::Runtime& runtime, bool last,
+                         const std::optional<Stats>& inherited) {
   const Stats stats = runtime.Report();
   const std::vector<store::Miss> misses = runtime.store().RecentMisses();
   const std::vector<store::Listed> cached = runtime.store().List();
@@ -91,7 +107,6 @@ std::string SnapshotJson(runtime::Runtime& runtime, bool last) {
       {"interval_seconds", Seconds(std::chrono::milliseconds(
                                runtime.settings().stats_interval_ms))},
       {"last", last},
-      {"total", WithCounters(stats.total)},
       {"primitives", stats.primitives},
       {"entries", stats.entries},
       {"capacity", Limit(stats.capacity)},
@@ -135,17 +150,8 @@ std::string SnapshotJson(runtime::Runtime& runtime, bool last) {
     return Json{{"weights", layer.weights},
                 {"error", std::min(layer.error, 1e9)}};
   });
-  json["by_kind"] = List(stats.by_kind, [](const auto& kind) {
-    return WithCounters(kind.second, {{"kind", Name(kind.first)}});
-  });
-  json["by_session"] = List(stats.by_session, [](const auto& item) {
-    const auto& [id, session] = item;
-    return WithCounters(session.counters,
-                        {{"session", id},
-                         {"entries", session.entries},
-                         {"bytes", session.bytes},
-                         {"budget_bytes", Limit(session.budget_bytes)}});
-  });
+  AddCounters(stats, json);
+  if (inherited) AddCounters(*inherited, json["inherited"]);
   json["ops"] = Ops(cached);
   json["recent_misses"] = List(misses, [&](const store::Miss& miss) -> Json {
     return {{"signature", OpOf(miss.key)},

@@ -24,8 +24,10 @@ struct Claims {
   std::set<std::string> paths ABSL_GUARDED_BY(mutex);
 };
 
-std::string OwnPattern(const std::string& pattern, bool inherited) {
-  return !inherited || pattern.find("%p") != std::string::npos ? pattern : "";
+std::string OwnPattern(const std::string& pattern,
+                       const runtime::Runtime& runtime, bool inherited) {
+  if (inherited && pattern.find("%p") == std::string::npos) return "";
+  return absl::StrReplaceAll(pattern, {{"%c", absl::StrCat(runtime.id())}});
 }
 
 }  // namespace
@@ -55,8 +57,9 @@ StatsFileWriter::StatsFileWriter(
     runtime::Runtime& runtime, bool inherited,
     std::function<absl::Status(bool)> save_manifest)
     : runtime_(runtime),
-      snapshot_(OwnPattern(runtime.settings().stats_file, inherited)),
-      metrics_(OwnPattern(runtime.settings().metrics_file, inherited)),
+      inherited_(inherited ? std::optional(runtime.Report()) : std::nullopt),
+      snapshot_(OwnPattern(runtime.settings().stats_file, runtime, inherited)),
+      metrics_(OwnPattern(runtime.settings().metrics_file, runtime, inherited)),
       save_manifest_(std::move(save_manifest)),
       ticker_(std::chrono::milliseconds(runtime.settings().stats_interval_ms),
               [this](bool last) { Write(last); }) {}
@@ -69,7 +72,8 @@ void StatsFileWriter::Write(bool last) {
   };
   if (!snapshot_.path.empty())
     attempt(failing_[0], [&] {
-      return internal::SaveText(snapshot_.path, SnapshotJson(runtime_, last));
+      return internal::SaveText(snapshot_.path,
+                                SnapshotJson(runtime_, last, inherited_));
     });
   if (!metrics_.path.empty())
     attempt(failing_[1], [&] {

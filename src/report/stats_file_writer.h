@@ -5,6 +5,7 @@
 #define PRIMCACHE_REPORT_STATS_FILE_WRITER_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "process/ticker.h"
@@ -41,6 +42,7 @@ class StatsFileWriter {
   void Write(bool last);
 
   runtime::Runtime& runtime_;
+  const std::optional<Stats> inherited_;
   const ClaimedPath snapshot_;
   const ClaimedPath metrics_;
   const std::function<absl::Status(bool)> save_manifest_;

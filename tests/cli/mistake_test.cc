@@ -82,7 +82,7 @@ TEST(Stats, TellsMissesThatCompiledNothing) {
                      " primcache replay --threads 2 ", kLog));
   // Each thread misses 16 times in 40 calls, and they share the compiles.
   EXPECT_TRUE(Contains(Shell("primcache stats " + folder.Path("snapshot")).out,
-                       "80.0% of calls: 16 misses had a primitive ready"));
+                       "80.0% of calls: 16 misses needed none"));
 }
 
 }  // namespace

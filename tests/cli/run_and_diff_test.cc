@@ -29,7 +29,8 @@ TEST(Run, PassesOutputAndStatusThroughAndEndsWithTheStatistics) {
 
 TEST(Run, SwitchesTheLogOnInARealProgram) {
   const std::string replay = "PRIMCACHE_SHAPES=exact primcache replay " + kLog;
-  const Ran ran = Shell("primcache run --json -- env " + replay);
+  const Ran ran =
+      Shell("primcache run --json -- env -u PRIMCACHE_STATS_FILE " + replay);
   EXPECT_EQ(ran.Number("/exit_status"), 0);
   // Of the 40 ops, 8 are softmaxes, which run on our own loop. What else is
   // reordered depends on the CPU, so oneDNN is asked for the exact count.
@@ -43,11 +44,30 @@ TEST(Run, SwitchesTheLogOnInARealProgram) {
   EXPECT_TRUE(Contains(ran.err, "Ran 40 ops"));
 }
 
+TEST(Run, AddsUpTheContextsOfAProgramThatUsesPrimcache) {
+  const Folder folder;
+  const std::string replay = "primcache replay --kernels shared " + kLog;
+  const std::string run = absl::StrCat("primcache run --json -- sh -c '",
+                                       replay, "; ", replay, "'");
+  const Ran ran = Shell(absl::StrCat("TMPDIR=", folder.Path(""), " ", run));
+  EXPECT_EQ(ran.Number("/stats/executions"), 80);
+  EXPECT_EQ(ran.Number("/stats/hits"),
+            2 * Shell(replay + " --json").Number("/hits"));
+  EXPECT_EQ(Shell("ls -A " + folder.Path("")).out, "");
+
+  const std::string own = folder.Path("own.json");
+  EXPECT_TRUE(
+      Contains(Shell(absl::StrCat("PRIMCACHE_STATS_FILE=", own, " ", run)).err,
+               "PRIMCACHE_STATS_FILE names a file"));
+  EXPECT_EQ(Shell("primcache stats --json " + own).Number("/executions"), 40);
+}
+
 TEST(Run, SaysWhatBecameOfAProgramThatGaveNoLog) {
   const Ran quiet = Shell("primcache run -- echo 'a;b $HOME'");
   EXPECT_EQ(quiet.status, 0);
   EXPECT_EQ(quiet.out, "a;b $HOME\n");
   EXPECT_TRUE(Contains(quiet.err, "nothing on oneDNN"));
+  EXPECT_TRUE(Contains(quiet.err, "primcache.onnx.enable()"));
   EXPECT_EQ(Shell("primcache run -- sh -c 'kill -TERM $$'").status, 143);
   EXPECT_EQ(
       Shell(

@@ -195,7 +195,7 @@ std::string StatsAsText(const Activity& activity, size_t top) {
   if (!activity.by_session.empty()) table.Gap("by session");
   for (const auto& [id, totals] : Costliest(activity.by_session, top))
     table.Add(SessionName(id), totals);
-  table.Gap("the costliest ops");
+  if (!lists.all.empty()) table.Gap("the costliest ops");
   for (const SeenOp* op :
        std::span(lists.all).first(std::min(top, lists.all.size())))
     table.AddOp(*op);
@@ -216,10 +216,13 @@ Table Headline(const Activity& activity) {
   const Totals& total = activity.total;
   const std::optional<double> rate = HitRate(activity, total);
   Table table("ll");
-  table.Add(
-      {"executions",
-       absl::StrCat(FormatCount(total.executions), ", of ",
-                    FormatCount(activity.distinct_signatures), " signatures")});
+  // A snapshot does not count the shared plans that have gone.
+  table.Add({"executions",
+             FormatCount(total.executions) +
+                 (IsSnapshot(activity)
+                      ? ""
+                      : ", of " + FormatCount(activity.distinct_signatures) +
+                            " signatures")});
   if (rate) {
     table.Add({"hit rate",
                absl::StrCat(FormatShare(*rate), ": ", FormatCount(total.hits),
@@ -238,7 +241,7 @@ Table Headline(const Activity& activity) {
                                             static_cast<double>(total.hits +
                                                                 total.misses)),
                         " of calls: ", FormatCount(total.misses - compiles),
-                        " misses had a primitive ready")});
+                        " misses needed none")});
     }
   } else {
     table.Add({"hit rate", activity.knows_hits

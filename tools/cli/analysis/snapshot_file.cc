@@ -37,18 +37,23 @@ Totals TotalsOf(const Json& counters) {
           .compile_seconds = counters.at("compile_seconds")};
 }
 
-Activity ActivityOf(const Json& json) {
+Activity CountersOf(const Json& json) {
   Activity activity;
   activity.source = FileSort::kSnapshot;
   activity.total = TotalsOf(json.at("total"));
-  activity.distinct_signatures =
-      std::max(activity.total.first_time_misses, Count(json, "primitives"));
-  activity.bytes = Count(json.at("bytes"), "total");
-  activity.reorder_seconds = json.at("weights").at("pack_seconds");
   for (const Json& kind : json.at("by_kind"))
     activity.by_kind[kind.at("kind")] = TotalsOf(kind);
   for (const Json& session : json.at("by_session"))
     activity.by_session[SessionOf(session)] = TotalsOf(session);
+  return activity;
+}
+
+Activity ActivityOf(const Json& json) {
+  Activity activity = CountersOf(json);
+  activity.distinct_signatures =
+      std::max(activity.total.first_time_misses, Count(json, "primitives"));
+  activity.bytes = Count(json.at("bytes"), "total");
+  activity.reorder_seconds = json.at("weights").at("pack_seconds");
   for (const Json& listed : json.at("ops")) {
     SeenOp& op = activity.ops.emplace_back();
     op.signature = listed.at("signature");
@@ -113,6 +118,8 @@ absl::StatusOr<SnapshotFile> SnapshotFile::Read(TextFile& file) {
   RETURN_IF_ERROR(ReadJson(file, "snapshot", [&](const Json& json) {
     CheckVersion(json.at("primcache_snapshot"), kNewestVersion);
     snapshot.activity = ActivityOf(json);
+    if (json.contains("inherited"))
+      snapshot.inherited = CountersOf(json.at("inherited"));
     snapshot.process = static_cast<int64_t>(Count(json, "process"));
     snapshot.time = json.at("time");
     snapshot.interval_seconds = json.at("interval_seconds");

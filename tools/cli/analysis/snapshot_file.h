@@ -31,6 +31,8 @@ struct SnapshotFile {
   };
 
   Activity activity;
+  // In a forked child: the part of the totals that its parent had counted.
+  std::optional<Activity> inherited;
   int64_t process = 0;
   double time = 0;
   double interval_seconds = 0;

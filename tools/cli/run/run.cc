@@ -7,10 +7,12 @@
 #include <fstream>
 #include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "cli/advise.h"
 #include "cli/json.h"
 #include "cli/output_file.h"
 #include "cli/run/child.h"
+#include "cli/run/snapshots.h"
 #include "cli/run/splitter.h"
 #include "cli/stats.h"
 #include "primcache/status_macros.h"
@@ -36,13 +38,17 @@ void SwitchTheLogOff() {
 void Show(Activity activity, int exit_status, bool json) {
   const size_t top = StatsOptions().top;
   for (const std::string& warning : activity.damage.warnings) Say(warning);
-  const bool empty = activity.damage.read_lines == 0;
+  const bool is_log = activity.source == FileSort::kLog;
+  const bool empty = is_log && activity.damage.read_lines == 0;
   if (empty)
-    Say("the program ran nothing on oneDNN, or sent its standard output "
-        "elsewhere");
+    Say("the program ran nothing on oneDNN or on primcache, or sent its "
+        "standard output elsewhere. ONNX Runtime has kernels of its own: call "
+        "primcache.onnx.enable() first, to run it on primcache's provider");
   const std::string stats =
       json ? StatsAsJson(activity, top) : StatsAsText(activity, top);
-  const absl::StatusOr<Advice> advice = MakeAdvice(std::move(activity), {});
+  const absl::StatusOr<Advice> advice =
+      is_log ? MakeAdvice(std::move(activity), {})
+             : absl::NotFoundError("a snapshot has its advice in its remarks");
   if (json) {
     std::cout << ToText(
         {{"exit_status", exit_status},
@@ -65,6 +71,10 @@ absl::Status Run(const RunOptions& options, int& exit_status) {
     log.open(options.log);
     if (!log) return absl::ErrnoToStatus(errno, "cannot write " + options.log);
   }
+  Snapshots snapshots;
+  if (const absl::Status asked = snapshots.Ask(); !asked.ok())
+    Say(absl::StrCat("primcache's own statistics will not be shown: ",
+                     asked.message()));
   SwitchTheLogOn();
   std::ostream& passed = options.json ? std::cerr : std::cout;
   absl::StatusOr<int> ended;
@@ -86,6 +96,17 @@ absl::Status Run(const RunOptions& options, int& exit_status) {
   exit_status = ended.value_or(absl::IsNotFound(ended.status()) ? 127 : 126);
   RETURN_IF_ERROR(ended.status());
   SwitchTheLogOff();
+  // The log has only the few of primcache's ops that run on oneDNN.
+  if (std::optional<Activity> own = snapshots.Collect()) {
+    if (const Totals& logged = activity.total; logged.executions > 0)
+      own->remarks.push_back(
+          absl::StrCat("oneDNN's log has ", FormatCount(logged.executions),
+                       " executions and ", FormatCount(logged.misses),
+                       " compiles, in ", FormatSeconds(logged.seconds()),
+                       ". Some may be a framework's own. To see them, save the "
+                       "log with --log, and give it to stats or advise."));
+    activity = *std::move(own);
+  }
   Show(std::move(activity), exit_status, options.json);
   if (log.is_open() && !log.flush())
     return absl::DataLossError("cannot write all of " + options.log);
