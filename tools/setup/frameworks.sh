@@ -5,7 +5,7 @@
 set_up_wheel() {
   local dir=${root:?}/build/frameworks/wheel
   python_environment "$dir" "${python_packages[@]:?}" transformers==5.27.1 timm==1.0.32 \
-    onnxscript openvino==2026.5.1 gguf==0.19.0 llama-cpp-python==0.3.38
+    onnxscript matplotlib sentence-transformers==6.3.0
   install_wheel "$dir"
 }
 
@@ -46,6 +46,7 @@ test_frameworks() {
   set_up_paddle
   local pytest=(-m pytest -q -p no:cacheprovider "$@")
   "$dir/wheel/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{decoder,models}.py
-  "$dir/libraries/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_libraries.py"
+  "$dir/wheel/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_recipes.py" -k 'sentence or Rapid'
+  "$dir/libraries/bin/python" "${pytest[@]}" "$root"/tests/frameworks/test_{libraries,recipes}.py -k 'not (sentence or Rapid)'
   "$dir/paddle/bin/python" "${pytest[@]}" "$root/tests/frameworks/test_paddle.py"
 }

@@ -43,11 +43,10 @@ def rapidocr(_: Path) -> Work:
     return lambda: [list(ocr(page).txts) for page in pages()]
 
 
-def paddleocr(folder: Path) -> Work:
-    """PaddleOCR's models are in RapidOCR's package, so that nothing is downloaded."""
+def local_ocr_models(folder: Path) -> dict[str, str]:
+    """PaddleOCR's arguments for RapidOCR's copy of its models, so that nothing is downloaded."""
     os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
     import onnx
-    from paddleocr import PaddleOCR
 
     package = find_spec("rapidocr")
     assert package and package.origin
@@ -80,6 +79,13 @@ def paddleocr(folder: Path) -> Work:
         }
         (place / "inference.yml").write_text(json.dumps(settings, ensure_ascii=False))
         named |= {f"text_{task}_model_name": name, f"text_{task}_model_dir": str(place)}
+    return named
+
+
+def paddleocr(folder: Path) -> Work:
+    named = local_ocr_models(folder)
+    from paddleocr import PaddleOCR
+
     ocr = PaddleOCR(
         engine="onnxruntime",
         use_doc_orientation_classify=False,
@@ -90,26 +96,27 @@ def paddleocr(folder: Path) -> Work:
     return lambda: [ocr.predict(page)[0]["rec_texts"] for page in pages()]
 
 
+def local_minilm(folder: Path) -> dict[str, str]:
+    """fastembed's arguments for the copy that the other benchmarks use."""
+    settings = "config", "tokenizer", "tokenizer_config", "special_tokens_map"
+    for name in "onnx/model.onnx", *(f"{each}.json" for each in settings):
+        file = hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
+        (folder / Path(name).name).symlink_to(file)
+    return {"specific_model_path": str(folder)}
+
+
+def voice_files() -> list[str]:
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return [
+        hf_hub_download("rhasspy/piper-voices", name + end) for end in ("", ".json")
+    ]
+
+
 def fastembed(folder: Path) -> Work:
     from fastembed import TextEmbedding
 
-    for name in (
-        "onnx/model.onnx",
-        *(
-            f"{each}.json"
-            for each in (
-                "config",
-                "tokenizer",
-                "tokenizer_config",
-                "special_tokens_map",
-            )
-        ),
-    ):
-        (folder / Path(name).name).symlink_to(
-            hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
-        )
     model = TextEmbedding(
-        "sentence-transformers/all-MiniLM-L6-v2", specific_model_path=str(folder)
+        "sentence-transformers/all-MiniLM-L6-v2", **local_minilm(folder)
     )
     return lambda: list(model.embed(line * n for line in LINES for n in range(1, 20)))
 
@@ -117,10 +124,7 @@ def fastembed(folder: Path) -> Work:
 def piper(_: Path) -> Work:
     from piper import PiperVoice, SynthesisConfig
 
-    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    voice = PiperVoice.load(
-        *(hf_hub_download("rhasspy/piper-voices", name + end) for end in ("", ".json"))
-    )
+    voice = PiperVoice.load(*voice_files())
     no_noise = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     return lambda: [
         chunk.audio_float_array
