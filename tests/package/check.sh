@@ -18,7 +18,7 @@ awk '/^```/ && inside {exit} inside; /^```cpp/ {inside = 1}' "$root/README.md" >
 quietly() { logged "$work/last.log" "$@"; }
 
 runs_the_example() {
-  [[ $("$1") == 'OK: 0 compiles' ]] || fail "$1 did not print what the README says"
+  [[ $("$1") == 'OK: 16, 1 hit, 2 misses' ]] || fail "$1 did not print what the README says"
 }
 
 # consume NAME CMAKE_ARGUMENT...

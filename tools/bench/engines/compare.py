@@ -16,7 +16,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from models import BUILD
 
@@ -26,11 +26,13 @@ PAGES = [[32 * row, 32 * column] for row in range(8, 21) for column in range(8, 
 LINES = [[48, width] for width in range(80, 640)]
 OURS = ["primcache", "primcache, bf16", "primcache, int8"]
 ONNX = ["ONNX Runtime", *OURS, "OpenVINO", "OpenVINO, bf16"]
-PADDED = [*ONNX[:2], "primcache, no padding", "primcache, no padding, int8"]
+PADDED = [*ONNX[:4], "primcache, no padding", "primcache, no padding, int8"]
 PATCHES = [[14 * row, 14 * column] for row in range(10, 21) for column in range(10, 21)]
 TEXT = ["eager", *OURS, "eager, bf16", "eager, int8"]
 IMAGE = ["eager", *OURS[:2], "eager, bf16"]
 NETWORKS = "resnet18", "resnet50", "resnext50", "unet", "mobilenetv3", "efficientnet"
+# Its waveform is chaotic, so its error means nothing.
+CHAOTIC = "onnx_models:kokoro"
 # The sizes and the engines, by the module that has the engines and its model.
 WORKLOADS = {
     "onnx_models:detector": (PAGES, [*ONNX, "ONNX Runtime with its defaults"]),
@@ -42,12 +44,11 @@ WORKLOADS = {
     "onnx_models:dinov2": (PATCHES, ONNX[:4]),
     "onnx_models:whisper": ([[seed] for seed in range(4)], ONNX[:4]),
     "onnx_models:piper": (LENGTHS[12:52], ONNX[:2]),
-    # Its waveform is chaotic, so its error means nothing.
-    "onnx_models:kokoro": (LENGTHS[12:52:10], ONNX[:2]),
+    CHAOTIC: (LENGTHS[12:52:10], ONNX[:2]),
     "onnx_models:minilm-quantized": (LENGTHS, ONNX[:2]),
     **{
         f"onnx_models:{name}": (
-            [[batch, first] for first in range(0, 192, batch)],
+            [[batch, first] for first in range(0, 96 + batch, batch)],
             PADDED,
         )
         for name, batch in {
@@ -104,16 +105,23 @@ class Worker:
         return [value for result in results for value in result]
 
 
-def compare(workload: str, arguments: argparse.Namespace) -> None:
-    sizes, names = WORKLOADS[workload]
-    names = names[:1] + (arguments.engine or names[1:])
-    first, *requests = random.Random(0).sample(
-        sizes, min(arguments.requests + 1, len(sizes))
-    )
-    requests = [first] * len(requests) if arguments.one_size else requests
+class Figures(NamedTuple):
+    speed: float
+    mean_ms: float
+    error: float
+    resident_mib: int
+    growth_mib: int
+
+
+def race(
+    workload: str, names: list[str], threads: int, count: int, one_size: bool = False
+) -> dict[str, Figures]:
+    sizes = WORKLOADS[workload][0]
+    first, *requests = random.Random(0).sample(sizes, min(count + 1, len(sizes)))
+    requests = [first] * len(requests) if one_size else requests
     results: list[list[float]] = [[] for _ in names]
     with ExitStack() as stack:
-        workers = [Worker(workload, name, arguments.threads) for name in names]
+        workers = [Worker(workload, name, threads) for name in names]
         for worker in workers:
             stack.callback(worker.process.kill)
         for worker in workers:
@@ -124,28 +132,38 @@ def compare(workload: str, arguments: argparse.Namespace) -> None:
             for worker, own in zip(workers, results):
                 own += worker.run(requests[start : start + TURN])
 
-    print(f"\n{workload}, threads: {arguments.threads}, requests: {len(requests)}\n")
-    print(
-        "| Engine | Speed | Mean ms | Error | Resident MiB | Of that, growth |\n|---|---|---|---|---|---|"
-    )
+    figures = {}
     for name, worker, own in zip(names, workers, results):
         error = math.dist(own, results[0]) / math.hypot(*results[0])
-        print(
-            f"| {name} | {sum(workers[0].seconds) / sum(worker.seconds):.2f} "
-            f"| {1000 * sum(worker.seconds) / len(requests):.1f} | {error:.1e} "
-            f"| {worker.resident[-1] >> 20} | {(worker.resident[-1] - worker.resident[0]) >> 20} |",
-            flush=True,
-        )
-        narrow = (
-            re.search("16$|int8|smollm2|quantized", f"{name} {workload}")
-            or "bf16" in name
-        )
+        narrow = re.search("bf16|f16$|int8|smollm2|quantized", f"{name} {workload}")
         if (
             name.startswith("primcache")
-            and "kokoro" not in workload
+            and workload != CHAOTIC
             and not error < (0.1 if narrow else 1e-4)
         ):
-            raise RuntimeError(f"{workload}: {name} gives another result")
+            raise RuntimeError(f"{workload}: {name} is off by {error:.1e}")
+        figures[name] = Figures(
+            sum(workers[0].seconds) / sum(worker.seconds),
+            1000 * sum(worker.seconds) / len(requests),
+            error,
+            worker.resident[-1] >> 20,
+            (worker.resident[-1] - worker.resident[0]) >> 20,
+        )
+    return figures
+
+
+def compare(workload: str, arguments: argparse.Namespace) -> None:
+    names = WORKLOADS[workload][1]
+    names = names[:1] + (arguments.engine or names[1:])
+    figures = race(
+        workload, names, arguments.threads, arguments.requests, arguments.one_size
+    )
+    print(f"\n{workload}, threads: {arguments.threads}\n")
+    print("| Engine | Speed | Mean ms | Error | Resident MiB | Of that, growth |")
+    print("|---" * 6 + "|")
+    for name, own in figures.items():
+        row = "| {} | {:.2f} | {:.1f} | {:.1e} | {} | {} |"
+        print(row.format(name, *own), flush=True)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,15 @@ def resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf(
         "SC_PAGE_SIZE"
     )
+
+
+def sketch(result: Any) -> list[float]:
+    """A few sums with seeded signs. Distances between these are about those between results."""
+    values, count = result.ravel().astype(float), 128
+    if values.size > count:
+        values *= np.random.default_rng(0).choice(np.int8([-1, 1]), values.size)
+    parts = np.array_split(values, min(values.size, count))
+    return [float(part.sum()) for part in parts]
 
 
 def main() -> None:
@@ -31,9 +41,7 @@ def main() -> None:
             start = time.perf_counter()
             result = call()
             seconds.append(time.perf_counter() - start)
-            # The largest of each part stands for it, since most of a softmax is 0.
-            parts = np.array_split(result.ravel(), min(result.size, 128))
-            results.append([float(part.max()) for part in parts])
+            results.append(sketch(result))
         answers.write(json.dumps([seconds, results, resident_bytes()]) + "\n")
 
 

@@ -19,8 +19,6 @@ struct Pass {
   double seconds = 0;
   // After the first image, which packs the weights.
   double growth = 0;
-  // Both after each image, for a chart.
-  Json so_far = Json::array();
 };
 
 absl::StatusOr<Pass> RunAll(Network& network, Runner& runner) {
@@ -35,7 +33,6 @@ absl::StatusOr<Pass> RunAll(Network& network, Runner& runner) {
     }
     pass.seconds += seconds;
     pass.growth = std::max(ResidentBytes() - before, 0.0);
-    pass.so_far.push_back({pass.seconds, pass.growth});
   }
   return pass;
 }
@@ -66,13 +63,11 @@ absl::Status Demo(bool json) {
                FormatBytes(ours.growth)});
     figures[name] = {{"seconds", ours.seconds},
                      {"resident_growth_bytes", ours.growth},
-                     {"so_far", ours.so_far},
                      {"compiles", context.GetStats().total.compiles},
                      {"difference", difference},
                      {"baseline",
                       {{"seconds", plain.seconds},
-                       {"resident_growth_bytes", plain.growth},
-                       {"so_far", plain.so_far}}}};
+                       {"resident_growth_bytes", plain.growth}}}};
   }
   if (json) {
     std::cout << ToText(figures);
