@@ -314,7 +314,8 @@ struct AttentionOptions {
   // 1 / sqrt(depth) if unset.
   std::optional<float> scale = {};
   // A list in s32, for sequences of different lengths that are packed end to
-  // end. A query then sees only its own sequence's keys.
+  // end. A query then sees only its own sequence's keys. They must add up to
+  // the number of queries, which must be that of keys.
   ConstTensor lengths = {};
 };
 

@@ -21,6 +21,7 @@ namespace primcache {
 struct WarmProgress {
   size_t total = 0;
   size_t compiled = 0;
+  // With those that need no primitive.
   size_t already_cached = 0;
   // Ops that this CPU or this version of oneDNN cannot compile.
   size_t failed = 0;

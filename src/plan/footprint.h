@@ -1,5 +1,5 @@
 // Estimates the memory that a compiled primitive keeps resident. oneDNN has no
-// call that reports it; docs/memory.md says how the figures were measured.
+// call that reports it; `primcache footprint` measures the real sizes.
 
 #ifndef PRIMCACHE_PLAN_FOOTPRINT_H_
 #define PRIMCACHE_PLAN_FOOTPRINT_H_

@@ -128,6 +128,7 @@ SizeLearner::Weight SizeLearner::Weigh(const std::shared_ptr<const Plan>& plan,
   if (!measures) return {bytes, known.ratio};
   known.recent.push_back(plan);
   if (known.recent.size() > kSamples) known.recent.pop_front();
+  // Less than this cannot matter to the budget, and more always does.
   const size_t enough = std::clamp<size_t>(budget / 32, 1 << 18, 1 << 22);
   const bool first_of_form =
       form->tally.due == 0 && form->tally.Add(bytes, enough);

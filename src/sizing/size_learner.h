@@ -1,6 +1,8 @@
 // Learns what plans really weigh in this process. The table in footprint.cc is
 // the first guess. Once the plans of one form and class of size are enough to
-// matter, a short-lived thread measures copies of them. Thread-safe.
+// matter, a short-lived thread measures copies of them. It counts only its own
+// page faults and allocations, so other threads do not disturb it. The largest
+// measurement stands, and never less than the table's guess. Thread-safe.
 
 #ifndef PRIMCACHE_SIZING_SIZE_LEARNER_H_
 #define PRIMCACHE_SIZING_SIZE_LEARNER_H_

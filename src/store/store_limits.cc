@@ -74,6 +74,9 @@ void Store::Reweigh(absl::FunctionRef<size_t(const Node&)> weigh) {
   Edit([&](Ledger& ledger, Sweep& sweep) { ledger.Reweigh(weigh, sweep); });
 }
 
+// Trims once the free memory that we can have caused passes a sixteenth of what
+// is charged, or `step` while that is little. With over half the budget in use,
+// the caller waits for its turn to trim.
 void Store::ReturnMemory(When when) {
   const bool first = least_uncharged_ == std::numeric_limits<int64_t>::max();
   const size_t step = std::clamp<size_t>(budget_bytes_ / 32, 1 << 20, 4 << 20);

@@ -30,7 +30,8 @@ constexpr size_t kMostHeaderBytes = size_t{16} << 20;
 // Each copy starts at a multiple of this.
 constexpr size_t kAlignment = 4096;
 // Another model's weights look just like stale ones. So a copy stays through
-// this many saves that lack it.
+// this many saves that lack it. One context's saves count as one, except for
+// the copies that it saved itself.
 constexpr int kOldest = 7;
 
 size_t Aligned(size_t offset) {
