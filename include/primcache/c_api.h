@@ -1,4 +1,6 @@
-/* The C interface, in libprimcache_c. Its binary interface is stable.
+/* The C interface, in libprimcache_c. A program built for 0.4 or later runs on
+ * every later library of the same soname. A change to a function, to a struct
+ * or to the meaning of an argument changes the soname.
  *
  * Every function is thread-safe, except that you must not destroy a handle that
  * is in use. Structs with a `struct_size` field can grow in later versions: set
@@ -34,7 +36,7 @@ typedef enum primcache_status {
 /* The error message of the calling thread's last failed call. The string is
  * valid until another call fails on this thread. */
 const char* primcache_last_error(void);
-/* The library's version, such as "0.3.0". */
+/* The library's version, such as "0.5.0". */
 const char* primcache_version(void);
 
 /* Devices, their memory and their streams: device.h. In a DLTensor, the CPU is
@@ -250,7 +252,7 @@ typedef struct primcache_attributes {
   const DLTensor* dst_cell;
   const DLTensor* peephole;
   const DLTensor* projection;
-  /* Matmul and inner product. Any value but 0 turns it on. */
+  /* Matmul, inner product and 1x1 convolution. Any value but 0 is on. */
   int64_t dynamic_int8;
 } primcache_attributes;
 
