@@ -106,7 +106,7 @@ TEST(Stats, FlagsWeightsThatArePackedForEachUse) {
   }
 }
 
-TEST(Stats, ATraceAndASnapshotAgreeThatAPromotionIsNoMiss) {
+TEST(Stats, CountsAPromotionAsNoMissInATraceAndInASnapshot) {
   if (Context().device().asynchronous()) GTEST_SKIP();
   const Folder folder;
   Shell(absl::StrCat(
