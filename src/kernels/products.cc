@@ -85,7 +85,7 @@ HWY_INLINE void MultiplyGroup(const float* const* from, const Scatter& scatter,
           sums[r][v] = hn::MulAdd(x, columns[v], sums[r][v]);
       }
       __builtin_prefetch(ahead.at, 0, 2);
-      if (kVectors * kLanes > 2 * kLineFloats)
+      if (kVectors * kLanes / kLineFloats > 2)
         __builtin_prefetch(ahead.at + kLineFloats, 0, 2);
       ahead.at += ahead.pace;
       at += step;
