@@ -5,7 +5,7 @@ file(GLOB loops CONFIGURE_DEPENDS support/array.cc support/reference*.cc)
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB bodies CONFIGURE_DEPENDS */*_test.cc)
-file(GLOB checked CONFIGURE_DEPENDS support/*.cc fuzz/parsers.cc paddle/*_test.cc fuzz/*_test.cc sizing/*_test.cc)
+file(GLOB checked CONFIGURE_DEPENDS support/*.cc fuzz/parsers.cc device/*_test.cc paddle/*_test.cc fuzz/*_test.cc sizing/*_test.cc)
 list(REMOVE_ITEM bodies ${checked})
 if(PRIMCACHE_TOOL_IS_LEFT_OUT)
   # The other folders here start no threads.
@@ -29,8 +29,9 @@ foreach(target primcache_test_bodies primcache_tests)
   primcache_unite(${target})
 endforeach()
 # ASan need not watch the bodies, so they can be the plain build's objects. It does watch the
-# Paddle layer, which is templates, and the tests that ask whether it is on. The bodies are linked
-# last, so that an inline function is the library's copy, which it watches too.
+# Paddle layer, which is templates, and the tests that ask whether it is on. So it must any that use
+# the classes of src/runtime, whose absl::FixedArray is larger under it. The bodies are linked last,
+# so that an inline function is the library's copy, which it watches too.
 if(PRIMCACHE_SANITIZER STREQUAL "address")
   get_target_property(options primcache_test_bodies COMPILE_OPTIONS)
   list(REMOVE_ITEM options ${PRIMCACHE_SANITIZER_OPTIONS})
