@@ -30,7 +30,7 @@ foreach(target primcache_test_bodies primcache_tests)
 endforeach()
 # ASan need not watch the bodies, so they can be the plain build's objects. It does watch the
 # Paddle layer, which is templates, and the tests that ask whether it is on. So it must any that use
-# the classes of src/runtime, whose absl::FixedArray is larger under it. The bodies are linked last,
+# runtime::BufferRules, whose absl::FixedArray is larger under it. The bodies are linked last,
 # so that an inline function is the library's copy, which it watches too.
 if(PRIMCACHE_SANITIZER STREQUAL "address")
   get_target_property(options primcache_test_bodies COMPILE_OPTIONS)
