@@ -70,8 +70,14 @@ def test_outputs_match(name):
     for size in 7, 70:
         inputs = inputs_of(size)
         got, expected = ours(**inputs)[0], theirs(**inputs)[0]
-        # The outputs of distilgpt2 and whisper pass 100, where a float's step is 1e-5.
-        limit = 1e-3 if name in ("distilgpt2", "whisper") else 1e-4
+        if name == "whisper":
+            # PyTorch's own f32 errs by nearly 1e-3 here, so both are held against f64.
+            inputs["input_features"] = inputs["input_features"].double()
+            right = copy.deepcopy(theirs).double()(**inputs)[0]
+            assert (got - right).norm() < 3 * (expected - right).norm()
+            continue
+        # The outputs of distilgpt2 pass 100, where a float's step is 1e-5.
+        limit = 1e-3 if name == "distilgpt2" else 1e-4
         torch.testing.assert_close(got, expected, rtol=0, atol=limit)
     layers = [
         layer
