@@ -113,6 +113,10 @@ class Planes {
   }
 
   int64_t groups() const { return dims_[1] / outputs_; }
+  // The planes of results that wait in the room at once.
+  int64_t waiting() const {
+    return in_dst_ ? 0 : std::min(outputs_, kernels::kMostWeighed);
+  }
 
   void operator()(const plan::Tile& tile) const {
     CopyIn(tile);
@@ -285,7 +289,7 @@ void AddPhase(const Signature& op, const Phase& phase, const Place& weights,
     return Reserve(loop, (floats + kernels::kLineSlack) * sizeof(float));
   };
   Places places = {reserve(patch.inputs * patch.plane), reserve(patch.row),
-                   reserve(kernels::kMostWeighed * patch.height * patch.pitch),
+                   reserve(planes.waiting() * patch.height * patch.pitch),
                    PlaceOf(op, Arg::kSrc), weights};
   for (const View& view : views) places.push_back(view.place);
   loop.steps.push_back(
