@@ -81,7 +81,6 @@ absl::Status Snapshots::Ask() {
 
 std::optional<Activity> Snapshots::Collect() const {
   if (folder_.empty()) return std::nullopt;
-  unsetenv(kStatsVariable);
   Activity sum;
   sum.source = FileSort::kSnapshot;
   bool unfinished = false;
